@@ -1,0 +1,1 @@
+//! Stock Redisson in a JVM, driven from Rust.
