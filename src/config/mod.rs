@@ -1,10 +1,31 @@
 //! Where Redis is, and how the client behaves.
 
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+mod address;
+mod builders;
+mod credentials;
+#[cfg(feature = "tls")]
+mod tls;
+mod url;
+
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 
+pub(crate) use self::address::Address;
+pub use self::credentials::Credentials;
+use crate::Error;
+
 /// Where Redis is, and how the client behaves.
+///
+/// The `with_` methods never fail: a bad setting is an [`Error::Config`] when connecting.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let config = redisson_lock::Config::from_url("redis://127.0.0.1:6379/2")?
+///     .with_watchdog_timeout(Duration::from_secs(10));
+/// # Ok::<(), redisson_lock::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Config {
     pub(crate) topology: Topology,
@@ -15,6 +36,9 @@ pub struct Config {
     /// Set when every connection must use TLS.
     #[cfg(feature = "tls")]
     pub(crate) tls: Option<Arc<rustls::ClientConfig>>,
+    /// What `tls` is built from.
+    #[cfg(feature = "tls")]
+    tls_material: tls::Material,
     pub(crate) client_name: Option<String>,
     pub(crate) name_mapper: Option<NameMapper>,
     pub(crate) watchdog_timeout: Duration,
@@ -26,6 +50,8 @@ pub struct Config {
     pub(crate) replica_ack_timeout: Duration,
     pub(crate) scan_interval: Duration,
     pub(crate) pubsub_mode: PubSubMode,
+    /// Reasons not to connect, each until a `with_` method supplies what is missing.
+    unmet: BTreeMap<Need, String>,
 }
 
 pub(crate) type NameMapper = Arc<dyn Fn(&str) -> String + Send + Sync>;
@@ -38,41 +64,22 @@ pub(crate) enum Topology {
     Single(Address),
     /// Nodes of which one is the master at any time.
     Replicated(Vec<Address>),
-    Sentinel { sentinels: Vec<Address>, master_name: String, credentials: Option<Credentials> },
+    Sentinel {
+        sentinels: Vec<Address>,
+        master_name: String,
+        credentials: Option<Credentials>,
+    },
     Cluster(Vec<Address>),
 }
 
-/// One server. An IPv6 host is stored without brackets.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Address {
-    Tcp { host: String, port: u16 },
-    Unix(PathBuf),
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp { host, port } if host.contains(':') => write!(f, "[{host}]:{port}"),
-            Self::Tcp { host, port } => write!(f, "{host}:{port}"),
-            Self::Unix(path) => write!(f, "{}", path.display()),
-        }
-    }
-}
-
-/// A user name and a password.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Credentials {
-    pub(crate) username: Option<String>,
-    pub(crate) password: Option<String>,
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").field("username", &self.username).finish_non_exhaustive()
-    }
-}
-
 /// Which family of pub/sub commands announces releases in a cluster.
+///
+/// ```
+/// use redisson_lock::{Config, PubSubMode};
+///
+/// let config = Config::from_url("redis-cluster://10.0.0.1")?.with_pubsub_mode(PubSubMode::Sharded);
+/// # Ok::<(), redisson_lock::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PubSubMode {
@@ -85,9 +92,130 @@ pub enum PubSubMode {
     Sharded,
 }
 
+/// Something that a `with_` method can supply or get wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    NameMapper,
+    Credentials,
+    SentinelCredentials,
+    #[cfg(feature = "tls")]
+    TlsRoots,
+    #[cfg(feature = "tls")]
+    TlsIdentity,
+}
+
+/// Far beyond any use, and far below what overflows a clock or a Lua number.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
 impl Config {
-    /// Checks the settings, before any connection is made.
-    pub(crate) fn validate(&self) -> crate::Result<()> {
+    /// The defaults, which are Redisson's wherever it has the setting.
+    fn new(topology: Topology) -> Self {
+        Self {
+            replica_ack: !matches!(topology, Topology::Single(_)),
+            topology,
+            database: 0,
+            credentials: Credentials::default(),
+            credentials_provider: None,
+            #[cfg(feature = "tls")]
+            tls: None,
+            #[cfg(feature = "tls")]
+            tls_material: tls::Material::default(),
+            client_name: None,
+            name_mapper: None,
+            watchdog_timeout: Duration::from_secs(30),
+            fair_wait_timeout: Duration::from_secs(300),
+            connect_timeout: Duration::from_secs(10),
+            response_timeout: Duration::from_secs(3),
+            outage_timeout: Duration::from_secs(30),
+            replica_ack_timeout: Duration::from_secs(1),
+            scan_interval: Duration::from_secs(1),
+            pubsub_mode: PubSubMode::default(),
+            unmet: BTreeMap::new(),
+        }
+    }
+
+    #[cfg(not(feature = "tls"))]
+    fn using_tls(self) -> Result<Self, &'static str> {
+        Err("it asks for TLS, which this build lacks; enable the `tls` feature of redisson-lock")
+    }
+
+    /// Checks the settings without connecting. Connecting does this first.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let config = redisson_lock::Config::from_url("redis://127.0.0.1")?;
+    /// assert!(config.with_response_timeout(Duration::ZERO).validate().is_err());
+    /// # Ok::<(), redisson_lock::Error>(())
+    /// ```
+    pub fn validate(&self) -> crate::Result<()> {
+        if !self.unmet.is_empty() {
+            let causes: Vec<_> = self.unmet.values().map(String::as_str).collect();
+            return Err(invalid(causes.join(". Also, ")));
+        }
+        for (setting, value, least_ms) in self.durations() {
+            check_duration(value, least_ms)
+                .map_err(|cause| invalid(format!("{setting} {cause}")))?;
+        }
+        if let Some(name) = &self.client_name {
+            check_client_name(name).map_err(|cause| invalid(format!("client_name {cause}")))?;
+        }
         Ok(())
+    }
+
+    /// Each duration with its name and its least value in milliseconds.
+    fn durations(&self) -> [(&'static str, Duration, u64); 7] {
+        [
+            ("watchdog_timeout", self.watchdog_timeout, SHORTEST_WATCHDOG_MS),
+            ("fair_wait_timeout", self.fair_wait_timeout, 1),
+            ("connect_timeout", self.connect_timeout, 1),
+            ("response_timeout", self.response_timeout, 1),
+            ("outage_timeout", self.outage_timeout, 1),
+            ("replica_ack_timeout", self.replica_ack_timeout, 1),
+            ("scan_interval", self.scan_interval, 1),
+        ]
+    }
+}
+
+/// A shorter lease leaves a renewal no time for its round trip.
+const SHORTEST_WATCHDOG_MS: u64 = 100;
+
+fn check_duration(value: Duration, least_ms: u64) -> Result<Duration, String> {
+    if (Duration::from_millis(least_ms)..=LONGEST).contains(&value) {
+        Ok(value)
+    } else {
+        Err(format!("must be from {least_ms} ms to 365 days, not {value:?}"))
+    }
+}
+
+fn check_client_name(name: &str) -> Result<(), &'static str> {
+    if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic()) {
+        Ok(())
+    } else {
+        Err("must be printable ASCII without spaces, as Redis requires")
+    }
+}
+
+fn invalid(cause: impl Into<String>) -> Error {
+    Error::Config { cause: cause.into() }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_struct("Config");
+        out.field("topology", &self.topology)
+            .field("database", &self.database)
+            .field("credentials", &self.credentials)
+            .field("credentials_provider", &self.credentials_provider.is_some())
+            .field("client_name", &self.client_name)
+            .field("name_mapper", &self.name_mapper.is_some())
+            .field("replica_ack", &self.replica_ack)
+            .field("pubsub_mode", &self.pubsub_mode);
+        #[cfg(feature = "tls")]
+        out.field("tls", &self.tls.is_some());
+        for (setting, value, _) in self.durations() {
+            out.field(setting, &value);
+        }
+        out.finish_non_exhaustive()
     }
 }
