@@ -3,6 +3,8 @@
 mod address;
 mod builders;
 mod credentials;
+#[cfg(feature = "config-file")]
+mod file;
 #[cfg(feature = "tls")]
 mod tls;
 mod url;
@@ -102,6 +104,8 @@ enum Need {
     TlsRoots,
     #[cfg(feature = "tls")]
     TlsIdentity,
+    #[cfg(feature = "tls")]
+    TlsHostName,
 }
 
 /// Far beyond any use, and far below what overflows a clock or a Lua number.

@@ -3,9 +3,17 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::ring,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor,
+    },
+    crypto::{
+        CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature,
+        verify_tls13_signature,
+    },
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
@@ -16,6 +24,7 @@ use super::{Config, Need};
 pub(super) struct Material {
     roots: Option<Arc<RootCertStore>>,
     identity: Option<Arc<CertifiedKey>>,
+    any_host_name: bool,
 }
 
 impl Config {
@@ -54,9 +63,27 @@ impl Config {
             let key = PrivateKeyDer::from_pem_slice(key.as_ref())
                 .map_err(|_| "no unencrypted private key in PEM form was found")?;
             let chain = certificates(chain.as_ref())?;
-            let identity = CertifiedKey::from_der(chain, key, &ring::default_provider())
+            let identity = CertifiedKey::from_der(chain, key, &provider())
                 .map_err(|error| error.to_string())?;
             material.identity = Some(Arc::new(identity));
+            Ok(())
+        })
+    }
+
+    /// Whether the server's certificate must name the host. The default is on. With it off, any
+    /// certificate from a trusted authority passes, so turn it off only with an authority of your
+    /// own, as for a cluster that announces IP addresses. Redisson calls that `CA_ONLY`.
+    ///
+    /// ```no_run
+    /// let config = redisson_lock::Config::from_url("rediss-cluster://10.0.0.1:6380")?
+    ///     .with_tls_ca_pem(std::fs::read("ca.pem")?)
+    ///     .with_tls_host_name_check(false);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_tls_host_name_check(self, check: bool) -> Self {
+        self.change_tls(Need::TlsHostName, "the TLS host name setting", |material| {
+            material.any_host_name = !check;
             Ok(())
         })
     }
@@ -100,11 +127,18 @@ impl Config {
 impl Material {
     fn build(&self) -> Result<Arc<ClientConfig>, String> {
         let roots = self.roots.clone().unwrap_or_else(|| Arc::new(RootCertStore::empty()));
-        // The process-wide default provider panics when an application links two of them.
-        let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let provider = provider();
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots);
+            .map_err(|error| error.to_string())?;
+        let builder = if self.any_host_name {
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(AnyHostName { roots, algorithms }))
+        } else {
+            builder.with_root_certificates(roots)
+        };
         Ok(Arc::new(match self.identity.clone() {
             Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
             None => builder.with_no_client_auth(),
@@ -112,7 +146,63 @@ impl Material {
     }
 }
 
+/// Named explicitly: the process-wide default panics when an application links two providers.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
+fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
     let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
     found.ok().filter(|found| !found.is_empty()).ok_or("no certificate in PEM form was found")
+}
+
+/// Checks everything about a certificate but the name in it.
+#[derive(Debug)]
+struct AnyHostName {
+    roots: Arc<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for AnyHostName {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        _name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let leaf = ParsedCertificate::try_from(leaf)?;
+        verify_server_cert_signed_by_trust_anchor(
+            &leaf,
+            &self.roots,
+            chain,
+            now,
+            self.algorithms.all,
+        )?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
 }

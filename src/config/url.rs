@@ -58,7 +58,7 @@ impl Kind {
     }
 }
 
-fn parse(url: &str) -> Result<Config, String> {
+pub(super) fn parse(url: &str) -> Result<Config, String> {
     if url.len() > LONGEST_URL {
         return Err("it is longer than 64 KiB".into());
     }

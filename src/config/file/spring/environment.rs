@@ -1,0 +1,157 @@
+//! Spring's view of all properties: variables over documents, with `${name:default}` resolved.
+
+use std::cell::Cell;
+
+use crate::{
+    Result,
+    config::file::{Document, LARGEST_FILE, Variables, document, value::Value, variables, yaml},
+};
+
+const DEEPEST: usize = 32;
+
+pub(super) struct Environment<'a> {
+    vars: &'a Variables,
+    /// `SPRING_APPLICATION_JSON`, which outranks the variables.
+    json: Vec<Document>,
+    /// Roughly the bytes that placeholders may still expand to.
+    budget: Cell<usize>,
+    /// Later ones win.
+    pub(super) documents: Vec<Document>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Variables(&'a Variables),
+    Document(&'a Document),
+}
+
+impl<'a> Environment<'a> {
+    pub(super) fn new(vars: &'a Variables) -> Result<Self> {
+        const JSON: &str = "SPRING_APPLICATION_JSON";
+        let json = vars.get(JSON).map(|text| yaml::parse(JSON, text)).transpose()?;
+        let budget = Cell::new(4 * LARGEST_FILE);
+        Ok(Self { vars, budget, json: json.unwrap_or_default(), documents: Vec::new() })
+    }
+
+    /// The winning value, as it was written. It may be null, which hides the values below it.
+    pub(super) fn raw(&self, key: &str) -> Option<Value> {
+        self.sources().find_map(|source| source.get(key))
+    }
+
+    pub(super) fn get(&self, key: &str) -> Result<Option<Value>> {
+        self.raw(key).map_or(Ok(None), |value| variables::usable(self.resolve(&value)?))
+    }
+
+    /// A list, whose items all come from the first source that has any.
+    pub(super) fn list(&self, key: &str) -> Result<Vec<Value>> {
+        self.split(self.lists(key).next().unwrap_or_default())
+    }
+
+    /// The items of a list from every source.
+    pub(super) fn merged_list(&self, key: &str) -> Result<Vec<Value>> {
+        self.split(self.lists(key).flatten().collect())
+    }
+
+    /// A list in one document, which need not be among ours.
+    pub(super) fn list_in(&self, document: &Document, key: &str) -> Result<Vec<Value>> {
+        self.split(document::items(key, |key| Source::Document(document).get(key)))
+    }
+
+    /// A list that is set outside the files.
+    pub(super) fn list_in_variables(&self, key: &str) -> Result<Vec<Value>> {
+        self.split(document::items(key, |key| Source::Variables(self.vars).get(key)))
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.lists(key).next().is_some_and(|items| items.iter().any(|item| !item.text.is_empty()))
+    }
+
+    /// Replaces placeholders, and marks those that have no value.
+    pub(super) fn resolve(&self, value: &Value) -> Result<Value> {
+        let expanded = self.expand(&value.text, 0);
+        let cause = "its placeholders refer to themselves, or expand too far";
+        Ok(value.with_text(expanded.ok_or_else(|| value.error(cause))?))
+    }
+
+    fn sources(&self) -> impl Iterator<Item = Source<'_>> {
+        let json = self.json.iter().map(Source::Document);
+        json.chain([Source::Variables(self.vars)])
+            .chain(self.documents.iter().rev().map(Source::Document))
+    }
+
+    fn lists(&self, key: &str) -> impl Iterator<Item = Vec<Value>> {
+        let lists = self.sources().map(move |source| document::items(key, |key| source.get(key)));
+        lists.filter(|items| !items.is_empty())
+    }
+
+    fn split(&self, items: Vec<Value>) -> Result<Vec<Value>> {
+        let mut parts = Vec::new();
+        for item in items {
+            let Some(item) = variables::usable(self.resolve(&item)?)? else { continue };
+            let texts = item.text.split(',').map(str::trim).filter(|text| !text.is_empty());
+            for text in texts {
+                if parts.len() == 1000 {
+                    return Err(item.error("the list has more than 1000 items"));
+                }
+                parts.push(item.with_text(text));
+            }
+        }
+        Ok(parts)
+    }
+
+    /// `None` once the depth or the budget is exceeded.
+    fn expand(&self, text: &str, depth: usize) -> Option<String> {
+        self.budget
+            .set(self.budget.get().checked_sub(text.len() + 256).filter(|_| depth < DEEPEST)?);
+        let (mut out, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            let Some(end) = find_outside_braces(after, '}') else { break };
+            let inner = &after[..end];
+            let colon = find_outside_braces(inner, ':');
+            let name = self.expand(&inner[..colon.unwrap_or(end)], depth + 1)?;
+            let found = self.raw(&name).map(|value| value.text);
+            out.push_str(before);
+            out.push_str(&match found.as_deref().or(colon.map(|colon| &inner[colon + 1..])) {
+                Some(text) => self.expand(text, depth + 1)?,
+                None => variables::unset(&name),
+            });
+            rest = &after[end + 1..];
+        }
+        Some(out + rest)
+    }
+}
+
+impl Source<'_> {
+    fn get(self, key: &str) -> Option<Value> {
+        match self {
+            // Only a name in lower-case kebab form matches other spellings.
+            Self::Document(document) if key.contains(|c: char| c == '_' || c.is_uppercase()) => {
+                document.get(key).cloned()
+            }
+            Self::Document(document) => document.get_relaxed(key).cloned(),
+            Self::Variables(vars) => {
+                let upper = key.to_ascii_uppercase().replace(['.', '['], "_");
+                let plain = upper.replace(']', "");
+                let closed = upper.replace(']', "_");
+                let names =
+                    [key.to_owned(), plain.replace('-', ""), plain.replace('-', "_"), closed];
+                let (key, text) = names.iter().find_map(|name| vars.get_key_value(name))?;
+                let source = "the environment".into();
+                Some(Value { source, line: None, key: key.clone(), text: text.clone() })
+            }
+        }
+    }
+}
+
+fn find_outside_braces(text: &str, wanted: char) -> Option<usize> {
+    let mut depth = 0_usize;
+    text.find(|c| {
+        let found = depth == 0 && c == wanted;
+        match c {
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        found
+    })
+}

@@ -1,0 +1,44 @@
+//! URLs, settings and the Java service's own files.
+
+#[cfg(feature = "config-file")]
+mod folder;
+#[cfg(feature = "config-file")]
+mod redisson_files;
+mod settings;
+#[cfg(feature = "config-file")]
+mod spring_files;
+#[cfg(feature = "config-file")]
+mod text;
+mod urls;
+
+use std::time::Duration;
+
+use redisson_lock::{Config, Error, Result};
+
+fn url(url: &str) -> Config {
+    Config::from_url(url).unwrap()
+}
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Compares everything that `Debug` shows. Passwords are checked against servers.
+#[track_caller]
+fn assert_same(actual: Result<Config>, expected: Config) {
+    let actual = actual.unwrap();
+    actual.validate().unwrap();
+    assert_eq!(format!("{actual:?}"), format!("{expected:?}"));
+}
+
+/// Asserts a refusal before any connection, whose message has all of `parts`.
+#[track_caller]
+fn assert_refused(config: Result<Config>, parts: &[&str]) {
+    let error = config.and_then(|config| config.validate()).unwrap_err();
+    assert!(matches!(error, Error::Config { .. }), "{error:?}");
+    let message = error.to_string();
+    for part in parts {
+        assert!(message.contains(part), "{message:?} lacks {part:?}");
+    }
+    assert!(!message.contains("s3cret"), "{message:?} shows a password");
+}
