@@ -1,1 +1,34 @@
-//! Real Redis servers on loopback, for tests.
+//! Real Redis servers for tests: started on loopback, and stopped when they are dropped or the
+//! test process dies.
+//!
+//! The variable `REDIS_SERVER` names the binary. Every call blocks, and panics with the cause
+//! when it cannot do its job.
+//!
+//! ```no_run
+//! let redis = testkit::Deployment::cluster();
+//! redis.cmd("stock", &["SET", "stock", "3"]);
+//! redis.failover("stock");
+//! assert_eq!(redis.cmd("stock", &["GET", "stock"]).text(), "3");
+//! ```
+
+mod deployment;
+mod options;
+mod port;
+mod process;
+mod raw;
+mod recorder;
+mod relay;
+mod server;
+mod tls;
+mod wait;
+
+pub use deployment::{Deployment, Migration, SENTINEL_SERVICE, Topology, key_slot};
+pub use options::Options;
+pub use port::Port;
+pub use process::Process;
+pub use raw::{Raw, Reply};
+pub use recorder::Recorder;
+pub use relay::{Fault, Relay, Trap};
+pub use server::Server;
+pub use tls::Certificates;
+pub use wait::{PATIENCE, eventually, eventually_async, eventually_some};

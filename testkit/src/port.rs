@@ -1,0 +1,50 @@
+//! Loopback ports that no other test can take.
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+
+use socket2::{Domain, Socket, Type};
+
+/// A cluster node also listens this far above its port.
+const BUS_OFFSET: u16 = 10_000;
+
+/// These ports and their bus ports lie below the range that systems give to outgoing connections.
+const FIRST: u16 = 12_000;
+
+/// A TCP port, with its cluster bus port, reserved until this is dropped.
+///
+/// The reservation is the UDP port of the same number. It excludes other threads and processes,
+/// lasts while a server restarts, and ends with the process however that ends.
+#[derive(Debug)]
+pub struct Port {
+    number: u16,
+    _reservation: UdpSocket,
+}
+
+impl Port {
+    /// Reserves a port on which nothing listens.
+    pub fn reserve() -> Self {
+        let random = RandomState::new();
+        (0..BUS_OFFSET)
+            .map(|attempt| FIRST + (random.hash_one(attempt) % u64::from(BUS_OFFSET)) as u16)
+            .find_map(|number| {
+                let _reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+                (is_free(number) && is_free(number + BUS_OFFSET))
+                    .then_some(Self { number, _reservation })
+            })
+            .expect("no free loopback port")
+    }
+
+    /// The port's number, which always has five digits.
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+}
+
+/// Binds without listening: a child that another thread is forking shares the socket for a
+/// moment, and a listening one would then keep the server out.
+fn is_free(port: u16) -> bool {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("create a socket");
+    socket.set_reuse_address(true).expect("set SO_REUSEADDR");
+    socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).is_ok()
+}
