@@ -133,7 +133,8 @@ fn imports_override_the_file_that_names_them() {
         ("application.yml", root),
         ("redis.yml", "spring.redis.host: b\nspring.config.import: application.yml"),
         ("redis-p.yml", "spring.redis.database: 3"),
-        (".env", "PORT=2"),
+        ("application-p.yml", "spring.redis.database: 4"),
+        (".env", "PORT=2\nspring.redis.database=5"),
     ];
     assert_same(load(&files, &[]), url("redis://b:2/3"));
 }

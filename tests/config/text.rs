@@ -35,12 +35,14 @@ fn samples_read_the_same_however_they_were_saved() {
             text.into(),
             format!("\u{feff}{text}").into(),
             text.replace('\n', "\r\n").into(),
+            text.replace('\n', "\r").into(),
             text.trim_end().into(),
             format!("# 订单服务 für Käufer\n{text}").into(),
             [b"# f\xfcr K\xe4ufer\n", text.as_bytes()].concat(),
             utf16,
         ];
         if !name.ends_with("properties") {
+            forms.push(text.replace(": 3\n", ": 3.0\n").into());
             forms.push(text.replace(": 3\n", ": \"3\"\n").into());
         }
         for form in forms {

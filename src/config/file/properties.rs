@@ -12,7 +12,7 @@ pub(super) fn parse(source: &str, bytes: &[u8]) -> Result<Vec<Document>> {
     // Spring reads these files as Latin-1.
     let text = encoding_rs::WINDOWS_1252.decode(bytes).0;
     let bytes = text.as_bytes();
-    let raw: Vec<_> = bytes.split(|&byte| byte == b'\n').collect();
+    let raw: Vec<_> = text.lines().flat_map(|line| line.split('\r')).map(str::as_bytes).collect();
     let mut documents = Vec::new();
     let mut document = Document::default();
     for line in PropertiesIter::new_with_encoding(bytes, encoding_rs::UTF_8) {

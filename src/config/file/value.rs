@@ -42,7 +42,7 @@ impl Value {
     }
 
     pub(super) fn number<T: FromStr>(&self) -> Result<T> {
-        let digits = self.trimmed().replace('_', "");
+        let digits = self.trimmed().strip_suffix(".0").unwrap_or(self.trimmed()).replace('_', "");
         // YAML reads 010 as eight, and a quoted "010" or a properties file as ten.
         if digits.starts_with('0') && digits.trim_start_matches('0').len() > 1 {
             return Err(self.error("Java may read a leading zero as octal; remove it"));

@@ -59,23 +59,37 @@ impl<'a> Files<'a> {
     }
 
     fn pass<'v>(&self, vars: &'v Variables, active: Option<&[String]>) -> Result<Environment<'v>> {
-        let environment = Environment::new(vars)?;
-        let mut pass = Pass { files: self, environment, profiles: active, seen: Vec::new() };
-        let folders = [self.root.to_owned(), self.root.join("config")];
-        // A file with another extension has no siblings by Spring's rules.
-        if !self.path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known)) {
-            pass.read(self.path, is_properties(self.path))?;
-        } else if let Err(error) = self.path.metadata() {
+        if let Err(error) = self.path.metadata() {
             return Err(invalid(format!("cannot read {}: {error}", self.path.display())));
+        }
+        let environment = Environment::new(vars)?;
+        let mut pass =
+            Pass { files: self, environment, profiles: active, seen: Vec::new(), postponed: None };
+        // A file with another extension has no siblings by Spring's rules.
+        if self.path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known)) {
+            pass.read_root(pass.in_folders(&[self.root, &self.root.join("config")]))?;
         } else {
-            pass.read_folders(&folders)?;
+            pass.read_root(vec![Candidate::new(self.path.to_owned(), false)])?;
         }
         for key in ["spring.config.additional-location", "spring.config.import"] {
             for location in pass.environment.list_in_variables(key)? {
-                pass.import(&location, self.root)?;
+                pass.read_root(pass.imported(&location, self.root)?)?;
             }
         }
         Ok(pass.environment)
+    }
+}
+
+/// A file that counts if it exists.
+struct Candidate {
+    path: PathBuf,
+    is_properties: bool,
+    for_profile: bool,
+}
+
+impl Candidate {
+    fn new(path: PathBuf, for_profile: bool) -> Self {
+        Self { is_properties: is_properties(&path), path, for_profile }
     }
 }
 
@@ -84,27 +98,74 @@ struct Pass<'a, 'v> {
     environment: Environment<'v>,
     profiles: Option<&'a [String]>,
     seen: Vec<PathBuf>,
+    /// While the plain files are read: the profiles' files, which win over all of them.
+    postponed: Option<Vec<Candidate>>,
 }
 
 impl Pass<'_, '_> {
-    /// `stem`, then `stem-profile` for each active profile.
-    fn stems(&self, stem: &str) -> Vec<String> {
-        let variants = self.profiles.into_iter().flatten().map(|name| format!("{stem}-{name}"));
-        [stem.to_owned()].into_iter().chain(variants).collect()
+    /// `stem`, then `stem-profile` for each active profile, which is marked.
+    fn stems(&self, stem: &str) -> Vec<(String, bool)> {
+        let variants =
+            self.profiles.into_iter().flatten().map(|name| (format!("{stem}-{name}"), true));
+        [(stem.to_owned(), false)].into_iter().chain(variants).collect()
     }
 
-    fn read_folders(&mut self, folders: &[PathBuf]) -> Result<()> {
-        for stem in self.stems(self.files.stem) {
+    fn in_folders(&self, folders: &[&Path]) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        for (stem, for_profile) in self.stems(self.files.stem) {
             for folder in folders {
-                for extension in EXTENSIONS {
-                    let path = folder.join(format!("{stem}.{extension}"));
-                    if path.exists() {
-                        self.read(&path, is_properties(&path))?;
-                    }
-                }
+                let paths = EXTENSIONS.map(|extension| folder.join(format!("{stem}.{extension}")));
+                candidates.extend(paths.map(|path| Candidate::new(path, for_profile)));
             }
         }
-        Ok(())
+        candidates
+    }
+
+    fn imported(&self, location: &Value, folder: &Path) -> Result<Vec<Candidate>> {
+        let optional = location.text.strip_prefix("optional:");
+        let text = optional.unwrap_or(&location.text);
+        if text.contains(['*', ';']) {
+            return Err(location.error("wildcards and groups are not supported; list each file"));
+        }
+        // A hint gives the format of a file without an extension: `.env[.properties]`.
+        let (text, hint) = text.split_once("[.").unwrap_or((text, ""));
+        let path = match text.contains(':') {
+            true => self.files.locate(location, text)?,
+            false => folder.join(text),
+        };
+        if !path.exists() && optional.is_none() {
+            return Err(location.error(format!("{} does not exist", path.display())));
+        }
+        if text.ends_with('/') {
+            return Ok(self.in_folders(&[&path]));
+        }
+        let is_properties = hint == "properties]" || is_properties(&path);
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let dot = name.rfind('.').filter(|_| hint.is_empty());
+        let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
+        let candidate = |(stem, for_profile): (String, bool)| Candidate {
+            path: path.with_file_name(stem + extension),
+            is_properties,
+            for_profile,
+        };
+        Ok(self.stems(stem).into_iter().map(candidate).collect())
+    }
+
+    fn read_root(&mut self, candidates: Vec<Candidate>) -> Result<()> {
+        self.postponed = Some(Vec::new());
+        self.read_all(candidates)?;
+        let postponed = self.postponed.take().unwrap_or_default();
+        self.read_all(postponed)
+    }
+
+    fn read_all(&mut self, mut candidates: Vec<Candidate>) -> Result<()> {
+        candidates.retain(|candidate| candidate.path.exists());
+        if let Some(postponed) = &mut self.postponed {
+            postponed.extend(candidates.extract_if(.., |candidate| candidate.for_profile));
+        }
+        candidates
+            .iter()
+            .try_for_each(|candidate| self.read(&candidate.path, candidate.is_properties))
     }
 
     fn read(&mut self, path: &Path, as_properties: bool) -> Result<()> {
@@ -130,40 +191,11 @@ impl Pass<'_, '_> {
             // An import may use the properties of its own document.
             self.environment.documents.push(document);
             let Some(document) = self.environment.documents.last() else { continue };
+            let mut imports = Vec::new();
             for location in self.environment.list_in(document, "spring.config.import")? {
-                self.import(&location, path.parent().unwrap_or(path))?;
+                imports.extend(self.imported(&location, path.parent().unwrap_or(path))?);
             }
-        }
-        Ok(())
-    }
-
-    fn import(&mut self, location: &Value, folder: &Path) -> Result<()> {
-        let optional = location.text.strip_prefix("optional:");
-        let text = optional.unwrap_or(&location.text);
-        if text.contains(['*', ';']) {
-            return Err(location.error("wildcards and groups are not supported; list each file"));
-        }
-        // A hint gives the format of a file without an extension: `.env[.properties]`.
-        let (text, hint) = text.split_once("[.").unwrap_or((text, ""));
-        let path = match text.contains(':') {
-            true => self.files.locate(location, text)?,
-            false => folder.join(text),
-        };
-        if !path.exists() && optional.is_none() {
-            return Err(location.error(format!("{} does not exist", path.display())));
-        }
-        if text.ends_with('/') {
-            return self.read_folders(&[path]);
-        }
-        let as_properties = hint == "properties]" || is_properties(&path);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let dot = name.rfind('.').filter(|_| hint.is_empty());
-        let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
-        for stem in self.stems(stem) {
-            let path = path.with_file_name(stem + extension);
-            if path.exists() {
-                self.read(&path, as_properties)?;
-            }
+            self.read_all(imports)?;
         }
         Ok(())
     }
