@@ -107,7 +107,7 @@ impl Peer {
     }
 
     async fn try_make(&self, request: &[&str]) -> Result<JavaObject, String> {
-        let thread = Arc::new(JavaThread { peer: self.clone(), name: fresh_id() });
+        let thread = Arc::new(JavaThread::new(self));
         let id = thread.send(request).outcome().await?;
         Ok(JavaObject { id, thread })
     }
@@ -148,6 +148,10 @@ struct JavaThread {
 }
 
 impl JavaThread {
+    fn new(peer: &Peer) -> Self {
+        Self { peer: peer.clone(), name: fresh_id() }
+    }
+
     fn send(&self, request: &[&str]) -> Reply {
         let (jvm, id) = (&self.peer.0, fresh_id());
         assert!(!request.concat().contains(['\t', '\n', '\r']), "{request:?} is not one line");
@@ -208,6 +212,12 @@ impl JavaObject {
     /// The number that ends this thread's owner ids.
     pub async fn thread_id(&self) -> String {
         self.thread.send(&["thread-id"]).value().await
+    }
+
+    /// Whether this thread is in a call that now waits for a message or for its timer.
+    pub async fn is_asleep(&self) -> bool {
+        let onlooker = JavaThread::new(&self.thread.peer);
+        onlooker.send(&["asleep", &self.thread.name]).value().await == "true"
     }
 
     /// Starts a call written as in Java, such as `tryLock(5, SECONDS)`. `Calls.java` says how

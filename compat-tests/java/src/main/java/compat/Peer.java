@@ -26,6 +26,7 @@ import org.springframework.data.redis.core.StringRedisTemplate;
 public final class Peer {
     private final PrintStream out = new PrintStream(System.out, true, UTF_8);
     private final Map<String, ExecutorService> threads = new ConcurrentHashMap<>();
+    private final Map<String, Thread> workers = new ConcurrentHashMap<>();
     private final Map<String, Object> objects = new ConcurrentHashMap<>();
 
     private Peer() {}
@@ -42,7 +43,7 @@ public final class Peer {
     private void submit(String line) {
         String[] fields = line.split("\t", -1);
         String id = fields[0];
-        threads.computeIfAbsent(fields[1], name -> Executors.newSingleThreadExecutor()).execute(() -> {
+        threads.computeIfAbsent(fields[1], this::newThread).execute(() -> {
             try {
                 out.println(id + "\tok\t" + perform(id, fields[1], fields[2], from(fields, 3)));
             } catch (Exception | LinkageError e) {
@@ -51,11 +52,16 @@ public final class Peer {
         });
     }
 
+    private ExecutorService newThread(String name) {
+        return Executors.newSingleThreadExecutor(work -> workers.compute(name, (key, old) -> new Thread(work)));
+    }
+
     private Object perform(String id, String thread, String verb, String[] args) throws Exception {
         return switch (verb) {
             case "call" -> Calls.call(objects.get(args[0]), args[1], from(args, 2));
             case "count" -> count(client(args[0]).getBucket(args[1]), objects.get(args[2]), Integer.parseInt(args[3]));
             case "thread-id" -> Calls.call(Thread.currentThread(), "getId");
+            case "asleep" -> isAsleep(workers.get(args[0]));
             case "end-thread" -> threads.remove(thread).shutdownNow().size();
             default -> {
                 objects.put(id, make(verb, args));
@@ -87,6 +93,12 @@ public final class Peer {
             Calls.call(lock, "unlock");
         }
         return rounds;
+    }
+
+    /** Whether the thread has subscribed, has been refused once more, and now waits for a message. */
+    private static boolean isAsleep(Thread thread) {
+        return Arrays.stream(thread.getStackTrace())
+                .anyMatch(frame -> frame.getClassName().matches(".*\\.(Semaphore|ReclosableLatch)"));
     }
 
     private RedissonClient client(String id) {
