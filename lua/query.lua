@@ -1,0 +1,56 @@
+-- Looks at, or breaks, a lock hash of any kind, whoever holds it.
+local use = ...
+local core, shape = use('core'), use('shape')
+local call = redis.call
+local query = {}
+
+-- {LIST, TTL, field, count, ...} for a lock, or ABSENT.
+function query.describe(key)
+  if not shape.lock(key, true) then
+    return core.ABSENT
+  end
+  local reply, fields = { core.LIST, string.format('%d', call('pttl', key)) }, call('hgetall', key)
+  for i = 1, #fields, 2 do
+    if fields[i] ~= 'mode' then
+      reply[#reply + 1] = fields[i]
+      reply[#reply + 1] = fields[i + 1]
+    end
+  end
+  return reply
+end
+
+-- Deletes a lock, and replies with what describe gave before.
+function query.remove(key, tombstone)
+  if core.stale(tombstone) then
+    return core.STALE
+  end
+  local reply = query.describe(key)
+  if reply ~= core.ABSENT then
+    call('del', key)
+  end
+  return reply
+end
+
+-- Keys: lock. Reply: as describe.
+query.holders = { 1, 0, query.describe }
+
+-- Keys: lock. Arguments: field. Reply: its count, or ABSENT.
+query.count = { 1, 1, function(key, field)
+  return tonumber(core.typed(redis.pcall('hget', key, field))) or core.ABSENT
+end }
+
+-- Keys: lock. Arguments: tombstone, channel or ''. Reply: as describe.
+query.force = { 1, 2, function(key, tombstone, channel)
+  local reply = query.remove(key, tombstone)
+  if type(reply) == 'table' and channel ~= '' then
+    core.announce(key, channel, '0')
+  end
+  return reply
+end }
+
+-- Keys: any. Reply: 0. It carries a fence, and nothing else.
+query.nothing = { 1, 0, function()
+  return 0
+end }
+
+return query
