@@ -27,7 +27,10 @@ pub enum Error {
         name: String,
     },
     /// The hold ended before it was released, so somebody else may have had the lock since.
-    #[error("the hold on {} was lost: {cause}; treat the work under it as unprotected", Quoted(name))]
+    #[error(
+        "the hold on {} was lost: {cause}; treat the work under it as unprotected",
+        Quoted(name)
+    )]
     #[non_exhaustive]
     Lost {
         /// The lock's name.

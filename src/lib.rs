@@ -1,7 +1,16 @@
 //! Distributed locks on Redis that exclude Java services using Redisson.
 
+mod api;
+mod clock;
 mod config;
 mod error;
+mod hold;
+mod protocol;
+mod redis;
 
+pub use api::{
+    Client, CountDownLatch, ExpirablePermit, Guard, Hold, Holder, Lock, Owner, Permit,
+    PermitExpirableSemaphore, ReadWriteLock, Semaphore,
+};
 pub use config::{Config, Credentials, PubSubMode};
 pub use error::{Error, Result};

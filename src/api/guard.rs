@@ -1,0 +1,119 @@
+use std::{fmt, ops::Deref, time::Duration};
+
+use crate::{
+    Error, Result,
+    hold::{Holding, Shares},
+    protocol::Access,
+};
+
+/// One entry into a lock. Dropping it releases that entry, and the last to go frees the lock.
+///
+/// A drop does not wait for Redis; [`unlock`](Self::unlock) does, and says whether the hold lasted.
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct Guard {
+    hold: Hold,
+    pub(super) shares: Shares,
+}
+
+impl Guard {
+    pub(crate) fn new(shares: Shares) -> Self {
+        Self { hold: Hold(shares.holding()), shares }
+    }
+
+    /// Releases it, and waits for Redis up to the response timeout.
+    ///
+    /// [`Error::Lost`] means that the hold had ended before. After any other error, and if this future
+    /// is dropped, the release is still retried.
+    pub async fn unlock(self) -> Result<()> {
+        self.shares.release(None).await
+    }
+
+    /// Stops renewing, and lets the lock run out after `time` instead of releasing it.
+    ///
+    /// If the owner has other guards, they keep it, and the last of them leaves what remains of `time`.
+    /// After [`Error::Invalid`] the lock runs out with the lease that it has.
+    pub async fn expire_in(self, time: Duration) -> Result<()> {
+        self.shares.release(Some(time)).await
+    }
+}
+
+impl Deref for Guard {
+    type Target = Hold;
+
+    fn deref(&self) -> &Hold {
+        &self.hold
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Guard").field(&self.hold).finish()
+    }
+}
+
+/// A view of a hold, which can neither acquire nor release. A clone does not keep the lock.
+#[derive(Clone)]
+pub struct Hold(pub(crate) Holding);
+
+impl Hold {
+    /// Whether the hold can still be trusted. It does no I/O, turns false before the lease can expire
+    /// in Redis, and stays false.
+    pub fn is_valid(&self) -> bool {
+        self.0.check().is_ok()
+    }
+
+    /// Finishes with an [`Error::Lost`] when the hold ends, for whatever reason.
+    ///
+    /// While it is awaited, a forced unlock is noticed at once, or within a second for the kinds that
+    /// announce none. Otherwise the next renewal notices it.
+    pub async fn lost(&self) -> Error {
+        self.0.lost().await
+    }
+
+    /// Asks Redis whether the hold stands: `isHeldByCurrentThread`.
+    pub async fn is_held(&self) -> Result<bool> {
+        Ok(self.hold_count().await? > 0)
+    }
+
+    /// Asks Redis how often the owner has entered, or 0 if the hold has ended: `getHoldCount`.
+    pub async fn hold_count(&self) -> Result<u32> {
+        self.0.count().await
+    }
+
+    /// Makes the hold last at least `time` from now, past a fixed lease or a maximum hold too.
+    pub async fn extend(&self, time: Duration) -> Result<()> {
+        self.0.extend(time).await
+    }
+
+    /// A fenced lock's token, higher than that of any earlier hold in either language. Re-entry keeps
+    /// it. `None` for other kinds and for multi-locks.
+    pub fn token(&self) -> Option<u64> {
+        let [only] = &self.0.tenures[..] else { return None };
+        (only.target().traits.access == Access::Exclusive && only.grant > 0).then_some(only.grant)
+    }
+
+    /// The owner as Redis has it, `<client uuid>:<number>`; for a multi-lock, that of one member.
+    /// Empty for permits.
+    pub fn owner(&self) -> &str {
+        match &self.0.tenures[0] {
+            permits if matches!(permits.target().traits.access, Access::Permits(_)) => "",
+            lock => owner(std::str::from_utf8(lock.owner()).unwrap_or_default()),
+        }
+    }
+}
+
+/// The owner in a field of a lock's hash.
+pub(super) fn owner(field: &str) -> &str {
+    field.strip_suffix(":write").unwrap_or(field)
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.0.tenures[0].target().name;
+        f.debug_struct("Hold")
+            .field("name", name)
+            .field("owner", &self.owner())
+            .field("valid", &self.is_valid())
+            .finish()
+    }
+}

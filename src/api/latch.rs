@@ -1,0 +1,68 @@
+use std::{fmt, panic::Location, sync::Arc, time::Duration};
+
+use crate::{
+    Result,
+    hold::{self, Engine, Target, Wait},
+    protocol::Latch,
+};
+
+/// A handle to a count that callers wait to reach zero: Redisson's `RCountDownLatch`.
+///
+/// A request that is retried applies once.
+#[derive(Clone)]
+pub struct CountDownLatch {
+    target: Arc<Target>,
+    protocol: Arc<Latch>,
+}
+
+impl CountDownLatch {
+    pub(super) fn new(engine: &Arc<Engine>, name: &str) -> Self {
+        let (target, protocol) = Target::new(engine, name, Latch::new);
+        Self { target, protocol }
+    }
+
+    /// The name, before the name mapper.
+    pub fn name(&self) -> &str {
+        &self.target.name
+    }
+
+    /// Sets the count, unless the latch is counting. Returns whether it did.
+    pub async fn try_set_count(&self, count: u64) -> Result<bool> {
+        let too_large =
+            |_| self.target.invalid(format!("the count {count} does not fit in Java's 64 bits"));
+        let count = i64::try_from(count).map_err(too_large)?;
+        Ok(self.target.call_once(|receipt| self.protocol.try_set(receipt, count)).await? == 1)
+    }
+
+    /// Lowers the count by one, and at zero lets the waiters go.
+    pub async fn count_down(&self) -> Result<()> {
+        self.target.call_once(|receipt| self.protocol.count_down(receipt)).await.map(drop)
+    }
+
+    /// The count; 0 if it is not counting.
+    pub async fn count(&self) -> Result<u64> {
+        Ok(self.target.number(self.target.call(self.protocol.count()).await?)?.max(0) as u64)
+    }
+
+    /// Waits until the count is zero: Java's `await`.
+    pub async fn wait(&self) -> Result<()> {
+        self.wait_for(Duration::MAX).await
+    }
+
+    /// Waits up to `wait` for the count to be zero; then [`Error::Busy`](crate::Error::Busy).
+    pub async fn wait_for(&self, wait: Duration) -> Result<()> {
+        hold::pass(&self.target, Wait::new(wait, self.target.engine.config(), Location::caller()))
+            .await
+    }
+
+    /// Removes the latch, and lets the waiters go. Returns whether it was counting.
+    pub async fn delete(&self) -> Result<bool> {
+        Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
+    }
+}
+
+impl fmt::Debug for CountDownLatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CountDownLatch").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,19 @@
+//! The public handles. They check arguments and name things; `hold` does the work.
+
+mod client;
+mod guard;
+mod latch;
+mod lock;
+mod owner;
+mod permits;
+mod semaphore;
+
+pub use self::{
+    client::Client,
+    guard::{Guard, Hold},
+    latch::CountDownLatch,
+    lock::{Holder, Lock, ReadWriteLock},
+    owner::Owner,
+    permits::{ExpirablePermit, PermitExpirableSemaphore},
+    semaphore::{Permit, Semaphore},
+};

@@ -1,0 +1,210 @@
+use std::{fmt, ops::Deref, panic::Location, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use super::{Guard, Hold, semaphore::count};
+use crate::{
+    Result,
+    hold::{self, Engine, Request, Target, Terms, Wait, check_lease},
+    protocol::{Permits, Reply, Semaphore, TakeIds},
+};
+
+/// More in one call would keep Redis for too long.
+const MOST_AT_ONCE: u32 = 1000;
+
+/// A handle to permits that have ids and leases: Redisson's `RPermitExpirableSemaphore`.
+///
+/// By default a permit is renewed while it is held, so a crash returns it and a long job keeps it.
+/// Ids are the 32 hex digits that Java has, and can be passed between the languages.
+#[derive(Clone)]
+pub struct PermitExpirableSemaphore {
+    target: Arc<Target>,
+    protocol: Arc<Permits>,
+    terms: Terms,
+}
+
+/// Permits taken from a [`PermitExpirableSemaphore`]. Dropping it gives them back.
+#[must_use = "the permits are given back as soon as this is dropped"]
+#[derive(Debug)]
+pub struct ExpirablePermit {
+    guard: Guard,
+    ids: Vec<String>,
+}
+
+impl PermitExpirableSemaphore {
+    pub(super) fn new(engine: &Arc<Engine>, name: &str) -> Self {
+        let (target, counter) = Target::new(engine, name, Semaphore::new);
+        Self { target, protocol: Arc::new(Permits::new(counter)), terms: Terms::default() }
+    }
+
+    /// The name, before the name mapper.
+    pub fn name(&self) -> &str {
+        &self.target.name
+    }
+
+    /// Makes its permits end after `lease`, without renewal.
+    #[must_use]
+    pub fn with_lease(mut self, lease: Duration) -> Self {
+        self.terms.fixed = Some(lease);
+        self
+    }
+
+    /// Waits for `permits`, 1 to 1,000, for as long as it takes. If the future is dropped, it takes none.
+    pub async fn acquire(&self, permits: u32) -> Result<ExpirablePermit> {
+        self.try_acquire_for(permits, Duration::MAX).await
+    }
+
+    /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    pub async fn try_acquire(&self, permits: u32) -> Result<ExpirablePermit> {
+        self.try_acquire_for(permits, Duration::ZERO).await
+    }
+
+    /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    pub async fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<ExpirablePermit> {
+        if !(1..=MOST_AT_ONCE).contains(&permits) {
+            return Err(self
+                .target
+                .invalid(format!("{permits} permits were asked for; one call takes 1 to 1,000")));
+        }
+        self.take((0..permits).map(|_| Uuid::new_v4()).collect(), false, wait).await
+    }
+
+    /// Takes charge of a live permit that somebody else acquired, with this handle's lease or renewal.
+    /// One that has expired or was released is [`Error::Lost`](crate::Error::Lost).
+    pub async fn adopt(&self, id: &str) -> Result<ExpirablePermit> {
+        self.take(vec![self.parse(id)?], true, Duration::ZERO).await
+    }
+
+    async fn take(&self, ids: Vec<Uuid>, adopted: bool, wait: Duration) -> Result<ExpirablePermit> {
+        let joined = ids.iter().flat_map(Uuid::as_bytes).copied().collect();
+        let target =
+            self.target.with_kind(TakeIds { permits: self.protocol.clone(), ids: joined, adopted });
+        let wait = Wait::new(wait, target.engine.config(), Location::caller());
+        let share =
+            hold::acquire(&target, Request { terms: self.terms, wait, writer: None }).await?;
+        Ok(ExpirablePermit {
+            guard: Guard::new(share.into()),
+            ids: ids.iter().map(|id| id.simple().to_string()).collect(),
+        })
+    }
+
+    fn parse(&self, id: &str) -> Result<Uuid> {
+        let parsed = Uuid::try_parse(id).ok().filter(|_| id.len() == 2 * Permits::ID_LEN);
+        parsed.ok_or_else(|| self.target.invalid("a permit id is 32 hex digits"))
+    }
+
+    fn raw(&self, id: &str) -> Result<Bytes> {
+        Ok(Bytes::copy_from_slice(self.parse(id)?.as_bytes()))
+    }
+
+    /// Gives back the permit `id`, whoever took it. Returns false if it had expired or was released.
+    pub async fn release(&self, id: &str) -> Result<bool> {
+        let id = self.raw(id)?;
+        Ok(self.target.call_once(|receipt| self.protocol.release_id(receipt, &id)).await? == 1)
+    }
+
+    /// Makes the permit `id` end after `lease`, or with `None` never. Returns whether it was live.
+    pub async fn update_lease(&self, id: &str, lease: Option<Duration>) -> Result<bool> {
+        lease.map_or(Ok(()), |lease| check_lease(self.name(), "lease", lease))?;
+        Ok(self.target.call(self.protocol.set_lease(&self.raw(id)?, lease)).await? != Reply::Absent)
+    }
+
+    /// The time that the permit `id` has left: `Duration::MAX` if it never ends, `None` unless it is live.
+    pub async fn remaining_lease(&self, id: &str) -> Result<Option<Duration>> {
+        Ok(match self.target.call(self.protocol.remaining(&self.raw(id)?)).await? {
+            Reply::Done(ms) => Some(u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis)),
+            _ => None,
+        })
+    }
+
+    /// Sets the number of permits, unless it has been set. Returns whether it did.
+    pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
+        let permits = count(&self.target, permits)?;
+        Ok(self.target.call_once(|receipt| self.protocol.counter.try_set(receipt, permits)).await?
+            == 1)
+    }
+
+    /// Sets the total of available and acquired permits.
+    pub async fn set_permits(&self, permits: u32) -> Result<()> {
+        let permits = count(&self.target, permits)?;
+        self.target.call_once(|receipt| self.protocol.set(receipt, permits)).await.map(drop)
+    }
+
+    /// Adds permits, or with a negative number removes some, even to below zero.
+    pub async fn add_permits(&self, permits: i32) -> Result<()> {
+        self.target
+            .call_once(|receipt| self.protocol.counter.add(receipt, permits.into()))
+            .await
+            .map(drop)
+    }
+
+    /// The permits that can be taken now.
+    pub async fn available_permits(&self) -> Result<i64> {
+        self.number(0).await
+    }
+
+    /// The permits that are taken and live.
+    pub async fn acquired_permits(&self) -> Result<i64> {
+        self.number(1).await
+    }
+
+    /// The total of available and acquired permits.
+    pub async fn permits(&self) -> Result<i64> {
+        self.number(2).await
+    }
+
+    async fn number(&self, index: usize) -> Result<i64> {
+        let reply = self.target.call(self.protocol.numbers()).await?;
+        let number = if let Reply::List(list) = &reply {
+            list.get(index).and_then(|text| text.parse().ok())
+        } else {
+            None
+        };
+        number.ok_or_else(|| self.target.rejected(reply))
+    }
+
+    /// Removes the semaphore and its permits. Returns whether it was there.
+    pub async fn delete(&self) -> Result<bool> {
+        Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
+    }
+}
+
+impl ExpirablePermit {
+    /// The id of the permit, or of the first of several.
+    pub fn id(&self) -> &str {
+        &self.ids[0]
+    }
+
+    /// The ids of all its permits.
+    pub fn ids(&self) -> &[String] {
+        &self.ids
+    }
+
+    /// Gives them back, as [`Guard::unlock`] does a lock.
+    pub async fn release(self) -> Result<()> {
+        self.guard.unlock().await
+    }
+
+    /// Stops renewing, and leaves them taken for whoever gets the ids, until their lease ends.
+    pub fn into_ids(self) -> Vec<String> {
+        self.guard.shares.forget();
+        self.ids
+    }
+}
+
+impl Deref for ExpirablePermit {
+    type Target = Hold;
+
+    fn deref(&self) -> &Hold {
+        &self.guard
+    }
+}
+
+impl fmt::Debug for PermitExpirableSemaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PermitExpirableSemaphore")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+use std::{fmt, panic::Location, sync::Arc, time::Duration};
+
+use crate::{
+    Result,
+    hold::{self, Engine, Request, Shares, Target, Terms, Wait},
+    protocol::{self, Take},
+};
+
+/// A handle to a number of permits that anybody may take and give: Redisson's `RSemaphore`.
+///
+/// Permits have no lease, so those of a process that crashes are gone; see
+/// [`PermitExpirableSemaphore`](crate::PermitExpirableSemaphore). A request that is retried applies once.
+/// Numbers of permits must fit in Java's `int`.
+#[derive(Clone)]
+pub struct Semaphore {
+    target: Arc<Target>,
+    protocol: Arc<protocol::Semaphore>,
+}
+
+/// Permits taken from a [`Semaphore`]. Dropping it gives them back.
+#[must_use = "the permits are given back as soon as this is dropped"]
+pub struct Permit(Option<Shares>);
+
+/// Refuses a number that Java could not hold.
+pub(super) fn count(target: &Target, permits: u32) -> Result<i64> {
+    let too_many = |_| target.invalid(format!("{permits} permits do not fit in Java's 32 bits"));
+    i32::try_from(permits).map(i64::from).map_err(too_many)
+}
+
+impl Semaphore {
+    pub(super) fn new(engine: &Arc<Engine>, name: &str) -> Self {
+        let (target, protocol) = Target::new(engine, name, protocol::Semaphore::new);
+        Self { target, protocol }
+    }
+
+    /// The name, before the name mapper.
+    pub fn name(&self) -> &str {
+        &self.target.name
+    }
+
+    /// Sets the number of permits, unless it has been set. Returns whether it did.
+    pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
+        let permits = count(&self.target, permits)?;
+        Ok(self.target.call_once(|receipt| self.protocol.try_set(receipt, permits)).await? == 1)
+    }
+
+    /// Waits for `permits` for as long as it takes. If the future is dropped, it takes none.
+    pub async fn acquire(&self, permits: u32) -> Result<Permit> {
+        self.try_acquire_for(permits, Duration::MAX).await
+    }
+
+    /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    pub async fn try_acquire(&self, permits: u32) -> Result<Permit> {
+        self.try_acquire_for(permits, Duration::ZERO).await
+    }
+
+    /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    pub async fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<Permit> {
+        if count(&self.target, permits)? == 0 {
+            return self.target.check().map(|()| Permit(None));
+        }
+        let take =
+            Take { semaphore: self.protocol.clone(), permits, receipt: self.target.lend_receipt() };
+        let wait = Wait::new(wait, self.target.engine.config(), Location::caller());
+        let request = Request { terms: Terms::default(), wait, writer: None };
+        Ok(Permit(Some(hold::acquire(&self.target.with_kind(take), request).await?.into())))
+    }
+
+    /// Adds `permits`, whoever took them: Java's bare `release`. See [`Permit::forget`].
+    pub async fn release(&self, permits: u32) -> Result<()> {
+        self.add(count(&self.target, permits)?).await
+    }
+
+    /// As [`release`](Self::release), unless the semaphore is absent. Returns whether it added any.
+    pub async fn release_if_exists(&self, permits: u32) -> Result<bool> {
+        let permits = count(&self.target, permits)?;
+        Ok(permits > 0
+            && self
+                .target
+                .call_once(|receipt| self.protocol.add_if_exists(receipt, permits))
+                .await?
+                == 1)
+    }
+
+    /// Adds permits, or with a negative number removes some, even to below zero.
+    pub async fn add_permits(&self, permits: i32) -> Result<()> {
+        self.add(permits.into()).await
+    }
+
+    async fn add(&self, permits: i64) -> Result<()> {
+        if permits == 0 {
+            return self.target.check();
+        }
+        self.target.call_once(|receipt| self.protocol.add(receipt, permits)).await.map(drop)
+    }
+
+    /// The permits that are there now; 0 if none were ever set.
+    pub async fn available_permits(&self) -> Result<i64> {
+        self.target.number(self.target.call(self.protocol.available()).await?)
+    }
+
+    /// Takes all that are there, for good, and returns their number.
+    pub async fn drain_permits(&self) -> Result<i64> {
+        self.target.call_once(|receipt| self.protocol.drain(receipt)).await
+    }
+
+    /// Removes the semaphore. Returns whether it was there.
+    pub async fn delete(&self) -> Result<bool> {
+        Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
+    }
+}
+
+impl Permit {
+    /// Gives them back, and waits for Redis. After an error the request is still retried, for a minute.
+    pub async fn release(self) -> Result<()> {
+        match self.0 {
+            Some(shares) => shares.release(None).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps them taken, as Java's bare `acquire` does, for [`Semaphore::release`] to give back.
+    pub fn forget(self) {
+        if let Some(shares) = self.0 {
+            shares.forget();
+        }
+    }
+}
+
+impl fmt::Debug for Semaphore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Semaphore").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}

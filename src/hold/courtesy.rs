@@ -1,0 +1,193 @@
+//! When a local waiter may follow a local release at once, and when it stands back for others.
+//!
+//! A release and the next acquire travel together, so without this nobody else would ever find the
+//! lock free. Plain state: the time is passed in.
+
+use std::time::Duration;
+
+use crate::{
+    clock::Tick,
+    protocol::{Access, Family, Traits},
+};
+
+/// No streak of local holds is longer, since some waiters cannot be seen.
+const LONGEST_STREAK: Duration = Duration::from_millis(100);
+/// The streak after a gap that nobody used, which then grows with each such gap.
+const SHORTEST_STREAK: Duration = Duration::from_millis(2);
+/// The streak when only other Rust clients have been seen to hold the lock.
+const RUST_STREAK: Duration = Duration::from_millis(8);
+const GRACE: Duration = Duration::from_millis(2);
+const LONGEST_GRACE: Duration = Duration::from_millis(50);
+/// Pollers come at random times, so they need a good share of the time.
+const POLLED_STREAK: Duration = Duration::from_millis(40);
+const POLLED_GRACE: Duration = Duration::from_millis(6);
+/// For how long another holder is remembered.
+const MEMORY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Turn {
+    Go,
+    /// Unless more than this many others hear the release that is on its way.
+    GoUnlessHeard(u32),
+    StandBack,
+}
+
+pub(super) struct Courtesy {
+    /// How many others heard the last release.
+    heard: u32,
+    /// How many of them let the last gap pass, and so count as onlookers.
+    onlookers: u32,
+    /// Since when the lock has been free: `NEVER` while the release is on its way. Set only from a
+    /// local release until the next local acquire.
+    freed: Option<Tick>,
+    streak_start: Option<Tick>,
+    streak_limit: Duration,
+    /// How long the others need to react.
+    reaction: Duration,
+    java_until: Tick,
+    rust_until: Tick,
+}
+
+impl Default for Courtesy {
+    fn default() -> Self {
+        Self {
+            heard: 0,
+            onlookers: 0,
+            freed: None,
+            streak_start: None,
+            streak_limit: LONGEST_STREAK,
+            reaction: Duration::ZERO,
+            java_until: Tick::default(),
+            rust_until: Tick::default(),
+        }
+    }
+}
+
+impl Courtesy {
+    /// A hold that was granted at `since` is being released.
+    pub fn releasing(&mut self, since: Tick) {
+        self.freed = Some(Tick::NEVER);
+        self.streak_start.get_or_insert(since);
+    }
+
+    /// The release has been answered. Others need `reaction` to make use of it.
+    pub fn released(&mut self, now: Tick, heard: u32, reaction: Duration) {
+        (self.heard, self.reaction) = (heard, reaction.min(LONGEST_GRACE));
+        self.onlookers = self.onlookers.min(heard);
+        self.freed = self.freed.map(|_| now);
+    }
+
+    pub fn turn(&mut self, traits: Traits, now: Tick) -> Turn {
+        let Some(freed) = self.freed.take() else { return Turn::Go };
+        if traits.family == Family::Fair || now - freed > self.grace(traits) {
+            self.streak_start = None;
+            return Turn::Go;
+        }
+        let streak = now - self.streak_start.unwrap_or(now);
+        let exclusive = traits.access == Access::Exclusive;
+        if traits.messages == 0 {
+            if streak >= POLLED_STREAK { Turn::StandBack } else { Turn::Go }
+        } else if streak >= self.streak_limit && (exclusive || self.onlookers > 0) {
+            Turn::StandBack
+        } else if now < self.rust_until && now >= self.java_until && streak < RUST_STREAK {
+            Turn::Go
+        } else if self.heard > self.onlookers {
+            Turn::StandBack
+        } else if freed == Tick::NEVER {
+            Turn::GoUnlessHeard(self.onlookers)
+        } else {
+            Turn::Go
+        }
+    }
+
+    /// How long to stand back, if nobody takes the lock and frees it sooner.
+    pub fn grace(&self, traits: Traits) -> Duration {
+        let slow_listeners =
+            if self.onlookers > 0 { self.streak_limit / 16 } else { Duration::ZERO };
+        self.reaction + if traits.messages == 0 { POLLED_GRACE } else { GRACE + slow_listeners }
+    }
+
+    pub fn heard(&self) -> u32 {
+        self.heard
+    }
+
+    /// Standing back is over. `used` is whether anybody took the lock meanwhile.
+    pub fn stood_back(&mut self, used: bool) {
+        self.streak_start = None;
+        self.streak_limit = match (used, self.heard) {
+            // Somebody that cannot be seen wants it, so every release leaves a gap.
+            (true, 0) => Duration::ZERO,
+            (true, _) => LONGEST_STREAK,
+            (false, heard) if heard > self.onlookers => SHORTEST_STREAK,
+            (false, _) => (self.streak_limit * 2).clamp(SHORTEST_STREAK, LONGEST_STREAK),
+        };
+        self.onlookers = if used { 0 } else { self.heard };
+    }
+
+    /// Another client has the lock.
+    pub fn refused(&mut self, by_rust: bool, now: Tick) {
+        self.streak_start = None;
+        *if by_rust { &mut self.rust_until } else { &mut self.java_until } = now + MEMORY;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Expiry;
+
+    const PLAIN: Traits = Traits {
+        family: Family::Plain,
+        access: Access::Exclusive,
+        expiry: Expiry::Lease,
+        messages: 1,
+    };
+
+    fn at(ms: u64) -> Tick {
+        Tick::default() + Duration::from_millis(ms)
+    }
+
+    /// A hold from `from` to `to`, whose release `heard` others hear.
+    fn cycle(courtesy: &mut Courtesy, from: u64, to: u64, heard: u32) -> Turn {
+        courtesy.releasing(at(from));
+        courtesy.released(at(to), heard, Duration::ZERO);
+        courtesy.turn(PLAIN, at(to))
+    }
+
+    #[test]
+    fn a_hand_over_is_conditional_until_a_listener_is_known() {
+        let mut courtesy = Courtesy::default();
+        courtesy.releasing(at(0));
+        assert_eq!(courtesy.turn(PLAIN, at(1)), Turn::GoUnlessHeard(0));
+        assert_eq!(cycle(&mut courtesy, 1, 2, 1), Turn::StandBack);
+    }
+
+    #[test]
+    fn a_streak_ends_although_nobody_listens() {
+        let mut courtesy = Courtesy::default();
+        assert_eq!(cycle(&mut courtesy, 0, 99, 0), Turn::Go);
+        assert_eq!(cycle(&mut courtesy, 99, 100, 0), Turn::StandBack);
+        courtesy.stood_back(true);
+        assert_eq!(cycle(&mut courtesy, 105, 105, 0), Turn::StandBack);
+    }
+
+    #[test]
+    fn an_onlooker_is_ignored_for_longer_and_longer_but_a_newcomer_is_not() {
+        let mut courtesy = Courtesy::default();
+        assert_eq!(cycle(&mut courtesy, 0, 1, 1), Turn::StandBack);
+        for _ in 0..4 {
+            courtesy.stood_back(false);
+        }
+        assert_eq!(cycle(&mut courtesy, 10, 25, 1), Turn::Go);
+        assert_eq!(cycle(&mut courtesy, 25, 25, 2), Turn::StandBack);
+    }
+
+    #[test]
+    fn streaks_among_rust_clients_stop_when_java_appears() {
+        let mut courtesy = Courtesy::default();
+        courtesy.refused(true, at(0));
+        assert_eq!(cycle(&mut courtesy, 1, 2, 3), Turn::Go);
+        courtesy.refused(false, at(3));
+        assert_eq!(cycle(&mut courtesy, 4, 5, 3), Turn::StandBack);
+    }
+}

@@ -1,0 +1,309 @@
+//! The local queue for one name. Only its front talks to Redis.
+//!
+//! A waiter parks its next acquire here, ready to send, and awaits the reply. Whoever frees the way
+//! sends it, so a release and the next acquire travel in one call. The gate gives order and speed;
+//! exclusion is Redis's alone.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{
+    Engine,
+    courtesy::{Courtesy, Turn},
+    wait::Site,
+};
+use crate::{
+    clock::Tick,
+    protocol::{Access, Family, Reply, Traits},
+    redis::{Channel, Failure, Job, Side},
+};
+
+/// How long the front waits for a local holder before it also asks Redis, where the hold may be gone.
+const TRUST_HOLDER: Duration = Duration::from_millis(50);
+/// How long a subscription outlives its use, so that a contended lock does not subscribe for each wait.
+const KEEP_CHANNEL: Duration = Duration::from_millis(150);
+
+pub(super) struct Gate {
+    pub key: (Family, Bytes),
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// By ticket, which is the order of arrival.
+    waiters: BTreeMap<u64, Waiter>,
+    tickets: u64,
+    /// Attempts and holds.
+    users: usize,
+    /// Since when a local hold has kept the waiters from asking.
+    held: Option<Tick>,
+    /// The latest local holder, by ticket.
+    holder: Option<(u64, Site)>,
+    pub courtesy: Courtesy,
+    channel: Option<(Arc<Channel>, Tick)>,
+    /// The channel's count of messages once the last local release has echoed.
+    echoed: u64,
+    /// Whether the sweep has it on its list, and whether it was used since the last sweep.
+    listed: bool,
+    touched: bool,
+}
+
+struct Waiter {
+    job: Arc<Job>,
+    traits: Traits,
+    parked: bool,
+}
+
+/// A gate, locked.
+pub(super) struct Entry<'a> {
+    engine: &'a Engine,
+    state: MutexGuard<'a, State>,
+}
+
+impl Gate {
+    pub fn new(key: (Family, Bytes)) -> Arc<Self> {
+        Arc::new(Self { key, state: Mutex::default() })
+    }
+
+    pub fn open<'a>(self: &'a Arc<Self>, engine: &'a Engine) -> Entry<'a> {
+        let mut state = self.state.lock();
+        state.touched = true;
+        if !std::mem::replace(&mut state.listed, true) {
+            engine.gates.list(self.clone());
+        }
+        Entry { engine, state }
+    }
+
+    /// Counts a user, until [`Entry::leave`] or [`Entry::release`], and gives it a ticket.
+    pub fn join(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.users += 1;
+        state.tickets += 1;
+        state.tickets
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.state.lock().users > 0
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        let state = self.state.lock();
+        state.users == 0 && !state.listed
+    }
+
+    /// The keeper's visit. Returns whether it needs another.
+    pub fn sweep(&self, engine: &Engine, now: Tick) -> bool {
+        let mut entry = Entry { engine, state: self.state.lock() };
+        if entry.state.held.take_if(|since| now - *since >= TRUST_HOLDER).is_some() {
+            entry.advance();
+        }
+        let state = &mut *entry.state;
+        let idle = state.waiters.is_empty();
+        state.channel.take_if(|(channel, used)| {
+            Arc::strong_count(channel) == 1 && now - *used >= KEEP_CHANNEL
+        });
+        state.listed = std::mem::take(&mut state.touched)
+            || state.held.is_some()
+            || idle && state.channel.is_some();
+        if idle && !state.listed {
+            state.waiters = BTreeMap::new();
+        }
+        state.listed
+    }
+}
+
+impl Entry<'_> {
+    /// Whether a newcomer must wait its turn.
+    pub fn is_blocked(&self) -> bool {
+        self.state.held.is_some() || !self.state.waiters.is_empty()
+    }
+
+    pub fn is_front(&self, ticket: u64) -> bool {
+        self.state.held.is_none() && self.state.waiters.keys().next() == Some(&ticket)
+    }
+
+    /// Lines up with an acquire, which is sent at once if the way is free. Those that can hold
+    /// together line up only once they have been refused.
+    pub fn enter(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
+        let free = !self.is_blocked();
+        if !free || !self.hand_to(job, traits, None) || traits.access == Access::Exclusive {
+            self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: !free });
+        }
+    }
+
+    /// Lines up, or stays in line, with a job that is sent now whatever its place.
+    pub fn send(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
+        self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: false });
+        self.engine.transport.submit(Side::Caller, &[job]);
+    }
+
+    /// Lines up, or stays in line, with an acquire that is sent later.
+    pub fn park(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
+        self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: true });
+        if let Err(closed) = self.engine.transport.check_open() {
+            job.fail(closed);
+        }
+    }
+
+    pub fn is_parked(&self, ticket: u64) -> bool {
+        self.state.waiters.get(&ticket).is_some_and(|waiter| waiter.parked)
+    }
+
+    /// Sends a waiter's acquire, unless somebody has.
+    pub fn launch(&mut self, ticket: u64) {
+        if let Some(waiter) = self.state.waiters.get_mut(&ticket).filter(|waiter| waiter.parked) {
+            waiter.parked = false;
+            let (job, traits) = (waiter.job.clone(), waiter.traits);
+            self.hand_to(&job, traits, None);
+        }
+    }
+
+    /// Sends the front's acquire, if nothing local is in its way.
+    pub fn advance(&mut self) {
+        if let Some(&front) = self.state.waiters.keys().next().filter(|_| self.state.held.is_none())
+        {
+            self.launch(front);
+        }
+    }
+
+    /// Sends an acquire, behind `release` if there is one, or tells it to stand back. Returns whether
+    /// it was sent.
+    fn hand_to(&mut self, job: &Arc<Job>, traits: Traits, release: Option<&Arc<Job>>) -> bool {
+        let (transport, now) = (&self.engine.transport, Tick::now());
+        let go = match transport.check_open().map(|()| self.state.courtesy.turn(traits, now)) {
+            Ok(Turn::Go) => true,
+            Ok(Turn::GoUnlessHeard(others)) => {
+                let own = self
+                    .state
+                    .channel
+                    .as_ref()
+                    .map_or(0, |(channel, _)| channel.news().subscriptions);
+                job.yield_above(others + own);
+                true
+            }
+            Ok(Turn::StandBack) => {
+                job.answer(Reply::Yielded, now);
+                false
+            }
+            Err(closed) => {
+                job.fail(closed);
+                false
+            }
+        };
+        match (release, go) {
+            (Some(release), true) => transport.submit(Side::Caller, &[release, job]),
+            (Some(only), false) => transport.submit(Side::Caller, &[only]),
+            (None, true) => transport.submit(Side::Caller, &[job]),
+            (None, false) => {}
+        }
+        go
+    }
+
+    /// A grant, with `left` permits to spare where there are permits.
+    pub fn granted(&mut self, ticket: u64, access: Access, mut left: u64, site: Site, now: Tick) {
+        let queued = self.state.waiters.remove(&ticket).is_some();
+        self.state.holder = Some((ticket, site));
+        if access == Access::Exclusive {
+            self.state.held = Some(now);
+            return;
+        } else if !queued {
+            return;
+        }
+        // Let in all that fit. They leave the line, and rejoin it at their place if refused.
+        while let Some(front) = self.state.waiters.first_entry().filter(|front| front.get().parked)
+        {
+            match front.get().traits.access {
+                Access::Shared => {}
+                Access::Permits(wanted) if u64::from(wanted) <= left => left -= u64::from(wanted),
+                Access::Permits(_) | Access::Exclusive => return front.get().job.nudge(),
+            }
+            self.engine.transport.submit(Side::Caller, &[&front.remove().job]);
+        }
+    }
+
+    /// A user goes without holding anything.
+    pub fn leave(&mut self, ticket: u64) {
+        self.state.users -= 1;
+        let was_front = self.is_front(ticket);
+        self.state.waiters.remove(&ticket);
+        if was_front {
+            self.advance();
+        }
+    }
+
+    /// Fails every waiter that has nothing on its way.
+    pub fn fail_parked(&mut self, failure: &Failure) {
+        for waiter in self.state.waiters.values().filter(|waiter| waiter.parked) {
+            waiter.job.fail(failure.clone());
+        }
+    }
+
+    /// A hold has ended, and keeps nobody waiting.
+    pub fn vacate(&mut self, ticket: u64) {
+        if self.state.holder.take_if(|(holder, _)| *holder == ticket).is_some() {
+            self.state.held = None;
+        }
+    }
+
+    /// A holder since `since` goes. Sends its release, and the next waiter's acquire with it.
+    pub fn release(&mut self, ticket: u64, release: &Arc<Job>, traits: Traits, since: Tick) {
+        self.vacate(ticket);
+        let state = &mut *self.state;
+        state.users -= 1;
+        state.courtesy.releasing(since);
+        if let Some(news) = state.channel.as_ref().map(|(channel, _)| channel.news()) {
+            state.echoed = news.messages + u64::from(news.subscriptions * traits.messages);
+        }
+        // Permits can go to several at once, but a small request does not overtake a larger one.
+        let mut line = state.waiters.values_mut().peekable();
+        let next = match line.peek().map(|front| front.traits.access) {
+            _ if state.held.is_some() => None,
+            Some(Access::Permits(first)) => line.find(|waiter| waiter.parked).filter(
+                |waiter| matches!(waiter.traits.access, Access::Permits(wanted) if wanted >= first),
+            ),
+            _ => line.next().filter(|front| front.parked),
+        };
+        if let Some(waiter) = next {
+            waiter.parked = false;
+            let (job, traits) = (waiter.job.clone(), waiter.traits);
+            self.hand_to(&job, traits, Some(release));
+        } else {
+            self.engine.transport.submit(Side::Caller, &[release]);
+        }
+    }
+
+    pub fn courtesy(&mut self) -> &mut Courtesy {
+        &mut self.state.courtesy
+    }
+
+    /// The subscription to `name`, and its count of messages once the last local release has echoed.
+    pub fn listen(&mut self, name: Bytes, now: Tick) -> (Arc<Channel>, u64) {
+        let channel = match self.state.channel.take() {
+            Some((channel, _)) if channel.name == name => channel,
+            _ => {
+                let channel = self.engine.transport.listen(name);
+                self.state.echoed = channel.news().messages;
+                channel
+            }
+        };
+        self.state.channel = Some((channel.clone(), now));
+        (channel, self.state.echoed)
+    }
+
+    /// Where the local holder was granted, if `caller` is who took it.
+    pub fn held_by(&self, caller: Site) -> Option<Site> {
+        self.state.holder.map(|(_, site)| site).filter(|site| site.caller == caller.caller)
+    }
+
+    /// The job on which the whole line waits, if it is on its way.
+    pub fn front_job(&self) -> Option<Arc<Job>> {
+        self.state
+            .waiters
+            .values()
+            .next()
+            .filter(|front| !front.parked)
+            .map(|front| front.job.clone())
+    }
+}

@@ -1,0 +1,64 @@
+//! What the front of a gate waits for before it asks Redis again.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use crate::{clock::Tick, redis::Channel};
+
+/// Messages get lost and expiry sends none, so a waiter asks at least this often.
+const FALLBACK: Duration = Duration::from_secs(1);
+const SLOWEST_POLL: Duration = Duration::from_millis(64);
+/// Rust reacts to a message sooner than Java. When several Rust clients pass a lock round, they
+/// leave this much time for anybody else.
+const HESITATION: Duration = Duration::from_micros(200);
+
+pub(super) struct Pause {
+    pub channel: Option<Arc<Channel>>,
+    pub reason: Reason,
+    pub hesitate: bool,
+}
+
+pub(super) enum Reason {
+    /// The request that was sent at `asked` was the `refusals`-th in a row to be refused.
+    Refused { asked: Tick, retry_in: Option<Duration>, refusals: u32 },
+    /// Until the channel has had more than `echoed` messages, or the grace is over.
+    StandingBack { echoed: u64, grace: Duration },
+}
+
+impl Pause {
+    /// Waits it out. Returns whether a message ended it.
+    pub async fn over(&self) -> bool {
+        let channel = self.channel.as_deref();
+        let message = async {
+            let Some(channel) = channel else { return std::future::pending().await };
+            match self.reason {
+                Reason::Refused { asked, .. } => {
+                    channel.wait_for(|news| news.latest >= asked).await
+                }
+                Reason::StandingBack { echoed, .. } => {
+                    channel.wait_for(|news| news.messages > echoed).await
+                }
+            }
+        };
+        let time = match self.reason {
+            Reason::StandingBack { grace, .. } => grace,
+            Reason::Refused { retry_in, refusals, .. } => {
+                let polls = channel.is_none_or(|channel| channel.news().denied);
+                let backoff = Duration::from_micros(500 << refusals.min(8)).min(SLOWEST_POLL);
+                let interval = if polls { backoff } else { FALLBACK };
+                jitter(interval).min(retry_in.unwrap_or(FALLBACK))
+            }
+        };
+        let heard = tokio::time::timeout(time, message).await.is_ok();
+        if heard && self.hesitate {
+            sleep(HESITATION).await;
+        }
+        heard
+    }
+}
+
+/// Between three quarters and all of `interval`, so that clients do not ask in step.
+pub(super) fn jitter(interval: Duration) -> Duration {
+    interval.mul_f64(1.0 - fastrand::f64() / 4.0)
+}

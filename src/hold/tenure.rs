@@ -1,0 +1,384 @@
+//! One outermost hold, from its grant to its release or loss, with its re-entries.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+use super::{Target, Wait, check_lease, gate::Gate, lease::Lease, observe, seat::Seat};
+use crate::{
+    Error, Result,
+    clock::Tick,
+    protocol::{Access, Reply, Step},
+    redis::{Job, Outcome, Side},
+};
+
+pub(super) const GONE: &str =
+    "it is no longer in Redis (forced open, deleted, evicted or lost in a failover)";
+const RELEASED: &str = "it was released";
+
+/// Whose hold on what: made before the first request, so that there is always something to undo.
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub target: Arc<Target>,
+    pub gate: Arc<Gate>,
+    pub ticket: u64,
+    /// Never used again by this client.
+    pub number: u64,
+    pub owner: Bytes,
+}
+
+pub(crate) struct Tenure {
+    pub(super) claim: Claim,
+    /// The number in the grant: a fenced lock's token.
+    pub grant: u64,
+    since: Tick,
+    state: Mutex<State>,
+    pub(super) ending: Notify,
+}
+
+pub(super) struct State {
+    pub lease: Lease,
+    /// Its place in the keeper's schedule.
+    pub due: Tick,
+    /// Renewals on their way.
+    pub renewals: u8,
+    /// Set once, and then it is invalid for good.
+    pub ended: Option<&'static str>,
+    /// The count that Redis should have.
+    shares: u32,
+    /// Requests on their way that store the count.
+    recounts: u32,
+    /// Until when `expire_in` wants it kept.
+    keep_until: Option<Tick>,
+}
+
+/// One count of a hold. Dropping the last releases it.
+pub(crate) struct Share {
+    pub tenure: Arc<Tenure>,
+    /// Keeps the owner's memory of the hold.
+    pub(super) seat: Option<Arc<Seat>>,
+    left: bool,
+}
+
+/// A release, or a lower count, on its way.
+pub(super) struct Parting {
+    tenure: Arc<Tenure>,
+    job: Option<Arc<Job>>,
+    last: bool,
+    /// Why the hold had ended before, if it had.
+    ended: Option<&'static str>,
+}
+
+impl Tenure {
+    pub(super) fn begin(
+        claim: Claim,
+        lease: Lease,
+        grant: u64,
+        asked: Tick,
+        contended: bool,
+    ) -> Result<Share> {
+        let (due, since) = (lease.due(), Tick::now());
+        let state = State {
+            lease,
+            due,
+            renewals: 0,
+            ended: None,
+            shares: 1,
+            recounts: 0,
+            keep_until: None,
+        };
+        let tenure =
+            Arc::new(Self { claim, grant, since, state: Mutex::new(state), ending: Notify::new() });
+        let target = tenure.target();
+        target.engine.schedule.insert(due, &tenure);
+        observe::acquired(target, since - asked, contended);
+        let share = Share { tenure: tenure.clone(), seat: None, left: false };
+        // Checked after it is on the schedule, where a shutdown would find it.
+        target.engine.transport.check_open().map_err(|closed| closed.harmless(&target.name))?;
+        Ok(share)
+    }
+
+    pub fn target(&self) -> &Arc<Target> {
+        &self.claim.target
+    }
+
+    pub fn owner(&self) -> &Bytes {
+        &self.claim.owner
+    }
+
+    /// Its state, if it is valid. The clock is read under the lock, so that no late renewal can make
+    /// valid what somebody has seen invalid.
+    pub(super) fn live(&self) -> Result<MutexGuard<'_, State>, &'static str> {
+        let state = self.state.lock();
+        match state.ended {
+            Some(cause) => Err(cause),
+            None if state.lease.is_valid(Tick::now()) => Ok(state),
+            None => {
+                let cause = state.lease.why_over();
+                drop(state);
+                Err(self.lose(cause))
+            }
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.live().map(drop).map_err(|cause| self.target().lost(cause))
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.live().is_ok()
+    }
+
+    /// Makes it invalid, and stops its renewal. Returns the first cause that was given.
+    fn end(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        cause: &'static str,
+    ) -> Result<(), &'static str> {
+        if let Some(earlier) = state.ended {
+            return Err(earlier);
+        }
+        state.ended = Some(cause);
+        let scheduled = self.target().engine.schedule.remove(state.due, self.claim.number);
+        drop((state, scheduled));
+        self.ending.notify_waiters();
+        observe::ended(self.target(), self.since);
+        Ok(())
+    }
+
+    /// The hold is over, though its guards live. Returns the first cause that was given.
+    pub(super) fn lose(&self, cause: &'static str) -> &'static str {
+        if let Err(earlier) = self.end(self.state.lock(), cause) {
+            return earlier;
+        }
+        observe::lost(self.target(), cause);
+        let mut gate = self.claim.gate.open(&self.target().engine);
+        gate.vacate(self.claim.ticket);
+        gate.advance();
+        cause
+    }
+
+    /// Ends it and releases it under its guards.
+    pub(super) fn revoke(self: &Arc<Self>, cause: &'static str) {
+        if self.end(self.state.lock(), cause).is_ok() {
+            let job = self.owed(Step::Release, Duration::ZERO);
+            self.target().engine.transport.submit(Side::Caller, &[&job]);
+        }
+    }
+
+    fn owed(&self, step: Step<'_>, lease: Duration) -> Arc<Job> {
+        self.target().owed(self.target().kind.step(self.owner(), step), lease)
+    }
+
+    /// Adds a count. `None` if the last one has gone, so that a new hold is needed.
+    pub(super) async fn reenter(self: &Arc<Self>, wait: Wait) -> Option<Result<Share>> {
+        let (share, job) = match self.live() {
+            Ok(mut state) => {
+                state.shares += 1;
+                (Share { tenure: self.clone(), seat: None, left: false }, self.recount(state))
+            }
+            Err(_) if self.state.lock().shares == 0 => return None,
+            Err(cause) => return Some(Err(self.target().lost(cause))),
+        };
+        let target = self.target();
+        let outcome = job.outcome_by(wait.for_request(&target.engine.transport.config)).await;
+        Some(
+            outcome
+                .map_err(|failure| failure.harmless(&target.name))
+                .and_then(|_| self.check())
+                .map(|()| share),
+        )
+    }
+
+    /// Stores the count in Redis.
+    fn recount(self: &Arc<Self>, mut state: MutexGuard<'_, State>) -> Arc<Job> {
+        let (target, count, tenure) = (self.target(), state.shares, self.clone());
+        let job =
+            Job::new(target.kind.step(self.owner(), Step::SetCount(count)), target.patience());
+        state.recounts += 1;
+        job.then(target.engine.transport.debt(), move |outcome| {
+            let stored = tenure.is_still_there(outcome);
+            if let Ok(mut state) = tenure.live() {
+                state.recounts -= 1;
+                // A retry may have landed after a newer count.
+                if stored && state.recounts == 0 && state.shares != count {
+                    tenure.recount(state);
+                }
+            }
+        });
+        target.engine.transport.submit(Side::Caller, &[&job]);
+        job
+    }
+
+    /// Whether Redis has confirmed the hold. If it has denied it, the hold is lost.
+    pub(super) fn is_still_there(&self, outcome: &Outcome) -> bool {
+        match outcome.as_ref().map(|answer| &answer.reply) {
+            Ok(Reply::Done(_)) => true,
+            Ok(_) => {
+                self.lose(GONE);
+                false
+            }
+            Err(_) => false,
+        }
+    }
+
+    /// The count in Redis; 0 once the hold has ended.
+    pub async fn count(&self) -> Result<u32> {
+        let target = self.target();
+        if !self.is_valid() {
+            return Ok(0);
+        }
+        let outcome = target.send(target.kind.step(self.owner(), Step::Count)).await;
+        self.is_still_there(&outcome);
+        match outcome.map_err(|failure| failure.harmless(&target.name))?.reply {
+            Reply::Done(count) if self.is_valid() => Ok(u32::try_from(count).unwrap_or(u32::MAX)),
+            _ => Ok(0),
+        }
+    }
+
+    fn leave(self: &Arc<Self>, keep_until: Option<Tick>) -> Parting {
+        let ended = self.live().err();
+        let mut state = self.state.lock();
+        state.shares -= 1;
+        state.keep_until = state.keep_until.max(keep_until);
+        let (tenure, last) = (self.clone(), state.shares == 0);
+        if !last {
+            let ended = state.ended;
+            return Parting {
+                tenure,
+                job: ended.is_none().then(|| self.recount(state)),
+                last,
+                ended,
+            };
+        }
+        let now = Tick::now();
+        let lease = state.lease.valid_until() - now;
+        let keep = state
+            .keep_until
+            .map(|until| until - now)
+            .filter(|keep| !keep.is_zero() && ended.is_none());
+        let ended = self.end(state, RELEASED).err();
+        let job = match keep {
+            Some(keep) => self.expire(keep),
+            None => self.release(lease),
+        };
+        Parting { tenure, job: Some(job), last, ended }
+    }
+
+    fn release(self: &Arc<Self>, lease: Duration) -> Arc<Job> {
+        let (target, tenure) = (self.target(), self.clone());
+        let job =
+            Job::new(target.kind.step(self.owner(), Step::Release), target.patience_for(lease));
+        job.then(target.engine.transport.debt(), move |outcome| tenure.released(outcome));
+        self.claim.gate.open(&target.engine).release(
+            self.claim.ticket,
+            &job,
+            target.traits,
+            self.since,
+        );
+        job
+    }
+
+    /// Tells the gate who heard the release.
+    fn released(&self, outcome: &Outcome) {
+        let target = self.target();
+        let answer = match outcome {
+            Ok(answer) => answer,
+            Err(failure) => return observe::release_failed(target, failure),
+        };
+        let mut heard = if let Reply::Done(heard) = answer.reply { heard as u32 } else { 0 };
+        if heard > 0
+            && let Some(channel) = target.kind.channel(self.owner())
+        {
+            heard = heard.saturating_sub(target.engine.transport.subscriptions(&channel));
+        }
+        let now = Tick::now();
+        // A writer gets in only when the other readers, too, are done.
+        let readers = if target.traits.access == Access::Shared {
+            answer.sent - self.since
+        } else {
+            Duration::ZERO
+        };
+        self.claim.gate.open(&target.engine).courtesy().released(
+            now,
+            heard,
+            (now - answer.sent) * 2 + readers,
+        );
+    }
+
+    fn expire(&self, keep: Duration) -> Arc<Job> {
+        let (engine, job) = (&self.target().engine, self.owed(Step::ExpireIn(keep), keep));
+        // A renewal or an extension may still be on its way, on another connection.
+        job.fence();
+        engine.transport.submit(Side::Caller, &[&job]);
+        self.walk_away();
+        job
+    }
+
+    /// Leaves the gate with no release. The next waiter asks Redis how long it must wait.
+    fn walk_away(&self) {
+        let mut gate = self.claim.gate.open(&self.target().engine);
+        gate.vacate(self.claim.ticket);
+        gate.leave(self.claim.ticket);
+        gate.advance();
+    }
+}
+
+impl Share {
+    /// Gives up this count now. With `keep`, the hold runs out no sooner than that from now.
+    pub(super) fn part(mut self, keep: Option<Duration>) -> Parting {
+        self.left = true;
+        self.tenure.leave(keep.map(|keep| Tick::now() + keep))
+    }
+
+    /// Stops keeping the hold, and leaves it in Redis as it is. One that has other shares goes on.
+    pub fn forget(mut self) {
+        let mut state = self.tenure.state.lock();
+        if state.shares == 1 {
+            (self.left, state.shares) = (true, 0);
+            let _ = self.tenure.end(state, "it was left to run out");
+            self.tenure.walk_away();
+        }
+    }
+
+    pub(super) fn check_keep(&self, keep: Duration) -> Result<()> {
+        check_lease(&self.tenure.target().name, "time to expire in", keep)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if !self.left {
+            self.tenure.leave(None);
+            self.tenure.target().engine.transport.settle_if_parting();
+        }
+    }
+}
+
+impl Parting {
+    /// Waits for Redis's answer, up to the response timeout. The request is retried beyond that.
+    pub async fn confirmed(self) -> Result<()> {
+        let target = self.tenure.target();
+        let outcome = match &self.job {
+            Some(job) => Some(job.outcome_by(target.response_deadline()).await),
+            None => None,
+        };
+        let lost = |cause| -> Result<(), Error> { Err(target.lost(cause)) };
+        match (self.ended, outcome) {
+            (Some(cause), _) => lost(cause),
+            (None, Some(Err(failure))) => Err(failure.lasting(&target.name)),
+            (None, Some(Ok(answer))) => match answer.reply {
+                Reply::Done(_) => Ok(()),
+                // The first copy did it, or the last guard has gone meanwhile.
+                Reply::Absent if self.last && answer.repeated => Ok(()),
+                Reply::Absent if !self.last && self.tenure.live().err() == Some(RELEASED) => Ok(()),
+                Reply::Absent => lost(GONE),
+                Reply::Foreign(_) if target.traits.access == Access::Exclusive => lost(GONE),
+                reply => Err(target.rejected(reply)),
+            },
+            (None, None) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The one script that runs every operation, assembled from `lua/`.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+
+pub(crate) struct Script {
+    pub source: Bytes,
+    pub digest: Bytes,
+}
+
+macro_rules! source {
+    ($($module:literal),*) => {
+        concat!(
+            "return (function(...)\n", include_str!("../../lua/dispatch.lua"), "end)({\n",
+            $($module, " = function(...)\n", include_str!(concat!("../../lua/", $module, ".lua")), "end,\n",)*
+            "})\n"
+        )
+    };
+}
+
+pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    let source = source!(
+        "core",
+        "shape",
+        "lock",
+        "query",
+        "fenced",
+        "fair",
+        "queue",
+        "rw",
+        "timestamp",
+        "counter",
+        "semaphore",
+        "latch",
+        "permits"
+    );
+    let digest = sha1_smol::Sha1::from(source).digest().to_string();
+    Script { source: Bytes::from_static(source.as_bytes()), digest: digest.into() }
+});

@@ -1,0 +1,344 @@
+//! Asks the servers which of them are masters, and how many replicas those have.
+
+use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
+
+use fred::types::Resp3Frame as Frame;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use super::{
+    Failure, Fault,
+    connection::{Connection, Purpose, data_credentials, items, number, text},
+    routes::SLOTS,
+};
+use crate::{
+    Config, Credentials,
+    clock::Tick,
+    config::{Address, Topology},
+};
+
+/// How many cluster nodes are asked at a time.
+const WITNESSES: usize = 3;
+
+/// The masters at one moment.
+pub(super) struct View {
+    pub masters: Vec<Master>,
+}
+
+pub(super) struct Master {
+    pub address: Address,
+    pub slots: Vec<RangeInclusive<usize>>,
+    /// Whether others than itself say that it is the master, where there are any to ask.
+    pub vouched_for: bool,
+}
+
+impl View {
+    fn of(address: Address, vouched_for: bool) -> Self {
+        Self { masters: vec![Master { address, slots: Vec::new(), vouched_for }] }
+    }
+}
+
+/// What a data node says of itself.
+pub(super) struct Role {
+    pub is_master: bool,
+    pub replicas: u32,
+}
+
+pub(super) struct Discovery<'a> {
+    config: &'a Config,
+    /// For each connection and each reply.
+    pub timeout: Duration,
+    connections: Mutex<HashMap<Address, Connection>>,
+    /// The shortest time that a connection took to open.
+    pub handshake: Mutex<Duration>,
+    /// Sentinels or cluster nodes beyond the configured ones.
+    learned: Vec<Address>,
+    /// The highest configuration epoch seen. A cut-off server tells of an older one.
+    epoch: u64,
+    turn: usize,
+    master: Option<Address>,
+}
+
+impl<'a> Discovery<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            config,
+            timeout: config.connect_timeout.min(config.response_timeout),
+            connections: Mutex::default(),
+            handshake: Mutex::new(config.connect_timeout),
+            learned: Vec::new(),
+            epoch: 0,
+            turn: 0,
+            master: None,
+        }
+    }
+
+    pub async fn view(&mut self) -> Result<View, Failure> {
+        let view = match &self.config.topology {
+            Topology::Single(address) => Ok(View::of(address.clone(), true)),
+            Topology::Replicated(nodes) => self.replicated(nodes).await,
+            Topology::Sentinel { sentinels, master_name, .. } => {
+                self.sentinel(sentinels, master_name).await
+            }
+            Topology::Cluster(seeds) => self.cluster(seeds).await,
+        }?;
+        self.master = view.masters.first().map(|master| master.address.clone());
+        Ok(view)
+    }
+
+    pub async fn role(&self, address: &Address) -> Result<Role, Failure> {
+        match self
+            .ask(address, "INFO", ["replication"])
+            .await
+            .map(|info| text(&info).unwrap_or_default())
+        {
+            Ok(info) if field(&info, "role").is_some() => {
+                let online = info.lines().filter(|line| line.contains("state=online")).count();
+                return Ok(Role {
+                    is_master: field(&info, "role") == Some("master"),
+                    replicas: online as u32,
+                });
+            }
+            Err(failure) if !self.is_connected(address) => return Err(failure),
+            _ => {}
+        }
+        // Without INFO, WAIT counts the replicas that answer, and fails on a replica.
+        match self.ask(address, "WAIT", ["16", "50"]).await {
+            Ok(count) => Ok(Role { is_master: true, replicas: number(&count).unwrap_or(0) }),
+            Err(failure) if !self.is_connected(address) => Err(failure),
+            Err(failure) => {
+                Ok(Role { is_master: !failure.cause.contains("replica inst"), replicas: 0 })
+            }
+        }
+    }
+
+    /// Of two that call themselves master, the one that replicas follow is believed.
+    async fn replicated(&self, nodes: &[Address]) -> Result<View, Failure> {
+        let roles = answers(nodes, |node| self.role(node)).await?;
+        let masters: Vec<_> = roles.iter().filter(|(_, role)| role.is_master).collect();
+        let followed: Vec<_> = masters.iter().filter(|(_, role)| role.replicas > 0).collect();
+        match (&masters[..], &followed[..]) {
+            (&[(master, _)], _) | (_, &[&(master, _)]) => Ok(View::of((*master).clone(), true)),
+            ([], _) => Err(Failure::new(Fault::Unreachable, "none of the nodes is a master")),
+            _ => match masters.iter().find(|(node, _)| Some(*node) == self.master.as_ref()) {
+                Some((master, _)) => Ok(View::of((*master).clone(), false)),
+                None => Err(Failure::refused("more than one of the nodes is a master")),
+            },
+        }
+    }
+
+    async fn sentinel(&mut self, seeds: &[Address], name: &str) -> Result<View, Failure> {
+        let sentinels = self.known(seeds);
+        let opinions = answers(&sentinels, async |sentinel| {
+            let state = self.ask(sentinel, "SENTINEL", ["MASTER", name]).await?;
+            let master = self.ask(sentinel, "SENTINEL", ["GET-MASTER-ADDR-BY-NAME", name]).await?;
+            let peers =
+                self.ask(sentinel, "SENTINEL", ["SENTINELS", name]).await.unwrap_or(Frame::Null);
+            let master = endpoint(&master, sentinel).ok_or_else(|| {
+                Failure::refused(format_args!("{sentinel} knows no master {name:?}"))
+            })?;
+            let epoch: u64 = entry(&state, "config-epoch").and_then(number).unwrap_or(0);
+            let calm = entry(&state, "flags").and_then(text).is_some_and(|flags| flags == "master");
+            Ok((epoch, master, calm, peers))
+        })
+        .await?;
+        let quorate = opinions.len() * 2 > sentinels.len()
+            || seeds.iter().all(|seed| opinions.iter().any(|(sentinel, _)| *sentinel == seed));
+        let Some((from, (epoch, master, _, peers))) =
+            opinions.iter().max_by_key(|(_, opinion)| opinion.0)
+        else {
+            return Err(Failure::new(Fault::Unreachable, "no sentinel answered"));
+        };
+        self.advance(*epoch, quorate && opinions.len() * 2 > sentinels.len())?;
+        let peer =
+            |peer| announced(&text(entry(peer, "ip")?)?, number(entry(peer, "port")?)?, from);
+        self.learned = items(peers).iter().filter_map(peer).chain([(*from).clone()]).collect();
+        let agreed = opinions.iter().all(|(_, (_, other, calm, _))| other == master && *calm);
+        Ok(View::of(master.clone(), quorate && agreed))
+    }
+
+    async fn cluster(&mut self, seeds: &[Address]) -> Result<View, Failure> {
+        let mut nodes = self.known(seeds);
+        if !self.learned.is_empty() {
+            let start = self.turn % nodes.len();
+            nodes.rotate_left(start);
+            nodes.truncate(WITNESSES);
+            self.turn += 1;
+            self.connections
+                .lock()
+                .retain(|address, _| self.learned.contains(address) || seeds.contains(address));
+        }
+        let opinions = answers(&nodes, async |node| {
+            // The epoch comes first, so that the slots are at least as new as it says.
+            let info = self.ask(node, "CLUSTER", ["INFO"]).await.ok().and_then(|info| text(&info));
+            let epoch = info.and_then(|info| field(&info, "cluster_current_epoch")?.parse().ok());
+            Ok((epoch.unwrap_or(0u64), self.ask(node, "CLUSTER", ["SLOTS"]).await?))
+        })
+        .await?;
+        let views: Vec<_> = opinions
+            .iter()
+            .map(|(from, (epoch, slots))| (*epoch, *from, shards(slots, from)))
+            .collect();
+        let newest =
+            views.iter().filter(|(.., (masters, _))| !masters.is_empty()).max_by_key(|view| view.0);
+        let Some((epoch, _, (shards, members))) = newest else {
+            return Err(Failure::new(Fault::Unreachable, "the cluster serves no slots"));
+        };
+        self.advance(*epoch, views.len() * 2 > nodes.len())?;
+        self.learned.clone_from(members);
+        let masters = shards.iter().map(|(address, slots)| {
+            let mut others = views.iter().filter(|(_, from, _)| *from != address).peekable();
+            let names_it = |(.., (masters, _)): &(_, _, Shards)| {
+                masters.iter().any(|(other, _)| other == address)
+            };
+            let vouched_for =
+                (others.peek().is_some() || shards.len() == 1) && others.all(names_it);
+            Master { address: address.clone(), slots: slots.clone(), vouched_for }
+        });
+        Ok(View { masters: masters.collect() })
+    }
+
+    /// Refuses news older than what is known, unless most servers give it, as after a rebuild.
+    fn advance(&mut self, epoch: u64, by_majority: bool) -> Result<(), Failure> {
+        if epoch < self.epoch && !by_majority {
+            return Err(Failure::new(
+                Fault::Unreachable,
+                "only servers with outdated views answered",
+            ));
+        }
+        self.epoch = epoch;
+        Ok(())
+    }
+
+    fn known(&self, seeds: &[Address]) -> Vec<Address> {
+        let mut known = [seeds, &self.learned].concat();
+        known.sort();
+        known.dedup();
+        known
+    }
+
+    fn is_connected(&self, address: &Address) -> bool {
+        self.connections.lock().contains_key(address)
+    }
+
+    async fn ask<const N: usize>(
+        &self,
+        address: &Address,
+        command: &'static str,
+        arguments: [&str; N],
+    ) -> Result<Frame, Failure> {
+        let kept = self.connections.lock().remove(address);
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => self.open(address, command == "SENTINEL").await?,
+        };
+        let reply = connection.ask(command, arguments, self.timeout).await;
+        let usable = |failure: &Failure| {
+            failure.fault == Fault::Refused && !failure.cause.contains("NOAUTH")
+        };
+        if reply.as_ref().err().is_none_or(usable) {
+            self.connections.lock().insert(address.clone(), connection);
+        }
+        reply
+    }
+
+    async fn open(&self, address: &Address, is_sentinel: bool) -> Result<Connection, Failure> {
+        let started = Tick::now();
+        let open = async |purpose: Purpose<'_>| {
+            Connection::open(self.config, address, purpose, self.timeout).await
+        };
+        let connection = match &self.config.topology {
+            // As in Redisson, a sentinel gets a password only if it wants one.
+            Topology::Sentinel { credentials, .. } if is_sentinel => {
+                let mut logins = vec![Credentials::default()];
+                if let Some(own) = credentials {
+                    logins.push(own.clone());
+                } else {
+                    let data = data_credentials(self.config).await?;
+                    logins.extend([Credentials { username: None, ..data.clone() }, data]);
+                    logins.dedup();
+                }
+                let mut opened = open(Purpose::Sentinel(&logins[0])).await;
+                for login in &logins[1..] {
+                    if opened.as_ref().is_err_and(|failure| failure.fault == Fault::Refused) {
+                        opened = open(Purpose::Sentinel(login)).await;
+                    }
+                }
+                opened
+            }
+            _ => open(Purpose::Commands).await,
+        }?;
+        let mut handshake = self.handshake.lock();
+        *handshake = started.elapsed().min(*handshake);
+        Ok(connection)
+    }
+}
+
+/// Asks all the servers at once. Fails only if none answers, and then prefers a refusal, which says more.
+async fn answers<'s, T, F: Future<Output = Result<T, Failure>>>(
+    servers: &'s [Address],
+    ask: impl Fn(&'s Address) -> F,
+) -> Result<Vec<(&'s Address, T)>, Failure> {
+    let (mut answers, mut worst) = (Vec::new(), None::<Failure>);
+    for (server, result) in servers.iter().zip(join_all(servers.iter().map(ask)).await) {
+        match result {
+            Ok(answer) => answers.push((server, answer)),
+            Err(failure) if worst.is_none() || failure.fault == Fault::Refused => {
+                worst = Some(failure)
+            }
+            Err(_) => {}
+        }
+    }
+    worst.filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
+}
+
+/// Each master with its slots, and every node.
+type Shards = (Vec<(Address, Vec<RangeInclusive<usize>>)>, Vec<Address>);
+
+/// Reads the reply to `CLUSTER SLOTS`.
+fn shards(reply: &Frame, from: &Address) -> Shards {
+    let (mut masters, mut members) = (std::collections::BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for range in items(reply) {
+        if let [first, last, nodes @ ..] = items(range)
+            && let (Some(first), Some(last)) = (number(first), number::<usize>(last))
+            && let Some(master) = nodes.first().and_then(|node| endpoint(node, from))
+            && first <= last
+            && last < SLOTS
+        {
+            masters.entry(master).or_default().push(first..=last);
+            members.extend(nodes.iter().filter_map(|node| endpoint(node, from)));
+        }
+    }
+    members.sort();
+    members.dedup();
+    (masters.into_iter().collect(), members)
+}
+
+/// Reads `[host, port, ...]`.
+fn endpoint(frame: &Frame, from: &Address) -> Option<Address> {
+    let [host, port, ..] = items(frame) else { return None };
+    announced(&text(host).unwrap_or_default(), number(port)?, from)
+}
+
+/// An address as the server `from` gave it. No host means its own, and `?` that it knows none.
+pub(super) fn announced(host: &str, port: u16, from: &Address) -> Option<Address> {
+    let host = match (host.trim_matches(['[', ']']), from) {
+        ("", Address::Tcp { host, .. }) => host,
+        ("" | "?", _) => return None,
+        (host, _) => host,
+    };
+    Some(Address::Tcp { host: host.to_owned(), port })
+}
+
+/// A value in `INFO`'s lines of `name:value`.
+fn field<'t>(info: &'t str, name: &str) -> Option<&'t str> {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
+/// A value in an array of names and values.
+fn entry<'f>(frame: &'f Frame, name: &str) -> Option<&'f Frame> {
+    items(frame)
+        .chunks_exact(2)
+        .find(|pair| text(&pair[0]).as_deref() == Some(name))
+        .map(|pair| &pair[1])
+}

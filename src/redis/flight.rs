@@ -1,0 +1,252 @@
+//! One batch on one connection: its calls, its `WAIT`, and what the replies mean for its jobs.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use fred::{
+    error::Error as FredError,
+    types::{Resp3Frame as Frame, Value},
+};
+use futures_util::future::BoxFuture;
+use smallvec::SmallVec;
+
+use super::{
+    Failure, Job, Side, Transport,
+    batch::{self, Passenger, Verdict},
+    connection::{Connection, number},
+    routes::Node,
+};
+use crate::{
+    clock::Tick,
+    protocol::{Effect, Reply},
+};
+
+/// How long to wait for a replica of a node that may turn out to have none.
+const UNCOUNTED_WAIT: Duration = Duration::from_millis(50);
+
+/// A connection in use by a lane.
+pub(super) struct Session<'a> {
+    pub transport: &'a Arc<Transport>,
+    pub node: &'a Arc<Node>,
+    pub side: Side,
+    pub connection: Connection,
+    /// The shortest round trip so far.
+    pub fastest: Duration,
+    /// Set when the server has forgotten the script.
+    pub must_load: bool,
+    last_reply: Tick,
+}
+
+pub(super) struct Flight {
+    pub passengers: Arc<[Passenger]>,
+    batch: i64,
+    sent: Tick,
+    /// In the order of their replies.
+    commands: VecDeque<(Command, BoxFuture<'static, Result<Frame, FredError>>)>,
+    /// Replies that are delivered once a replica has them.
+    held: Vec<(Arc<Job>, Reply)>,
+    /// How long its `WAIT` may take, if it has one.
+    wait: Option<Duration>,
+}
+
+enum Command {
+    Asking,
+    Call(Call),
+    /// `WAIT` for this many replicas, if they have been counted.
+    Wait(Option<u32>),
+}
+
+enum Call {
+    Whole,
+    Part(SmallVec<[Passenger; 2]>),
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        transport: &'a Arc<Transport>,
+        node: &'a Arc<Node>,
+        side: Side,
+        connection: Connection,
+    ) -> Self {
+        let (fastest, last_reply) = (Duration::MAX, Tick::default());
+        Self { transport, node, side, connection, fastest, must_load: false, last_reply }
+    }
+
+    /// Sends a batch: one call, or one per slot, and one `WAIT` for them all.
+    pub fn launch(
+        &mut self,
+        cx: &mut Context<'_>,
+        passengers: Arc<[Passenger]>,
+        batch: i64,
+        replicas: Option<u32>,
+    ) -> Flight {
+        let writes = passengers.iter().any(|(job, _)| job.operation.effect != Effect::Reads);
+        let wait = (writes && replicas != Some(0)).then(|| match replicas {
+            Some(_) => self.transport.replica_timeout(self.side),
+            None => UNCOUNTED_WAIT,
+        });
+        let (commands, held) = (VecDeque::new(), Vec::new());
+        let mut flight = Flight { passengers, batch, sent: Tick::now(), commands, held, wait };
+        for call in self.split(&flight.passengers) {
+            let passengers = flight.passengers_of(&call);
+            let load = std::mem::take(&mut self.must_load);
+            let (name, arguments) = batch::encode(passengers, batch, self.transport.mode(), load);
+            if passengers[0].1.asking {
+                self.send(cx, &mut flight, Command::Asking, "ASKING", Vec::new());
+            }
+            self.send(cx, &mut flight, Command::Call(call), name, arguments);
+        }
+        if let Some(wait) = wait {
+            // WAIT takes 0 for no limit.
+            let ms = wait.as_millis().clamp(1, i32::MAX as u128) as i64;
+            let arguments = vec![replicas.unwrap_or(1).into(), ms.into()];
+            self.send(cx, &mut flight, Command::Wait(replicas), "WAIT", arguments);
+        }
+        flight
+    }
+
+    /// The calls for a batch. Jobs on one key keep their order.
+    fn split(&self, passengers: &[Passenger]) -> SmallVec<[Call; 1]> {
+        let by_slot = self.transport.is_cluster() || self.node.splits_slots.load(Relaxed);
+        if passengers.len() == 1 || !by_slot && !passengers.iter().any(|(_, manner)| manner.alone) {
+            return [Call::Whole].into();
+        }
+        let slot =
+            |(job, _): &Passenger| if by_slot { super::slot(job.operation.first_key()) } else { 0 };
+        let mut sorted: Vec<_> =
+            passengers.iter().map(|passenger| (slot(passenger), passenger)).collect();
+        sorted.sort_by_key(|&(slot, _)| slot);
+        let calls =
+            sorted.chunk_by(|(a, first), (b, second)| a == b && !first.1.alone && !second.1.alone);
+        calls
+            .map(|call| Call::Part(call.iter().map(|&(_, passenger)| passenger.clone()).collect()))
+            .collect()
+    }
+
+    fn send(
+        &self,
+        cx: &mut Context<'_>,
+        flight: &mut Flight,
+        command: Command,
+        name: &'static str,
+        arguments: Vec<Value>,
+    ) {
+        // The first poll hands the command to fred, which fixes the order.
+        let mut reply: BoxFuture<'static, _> = Box::pin(self.connection.send(name, arguments));
+        if let Poll::Ready(early) = reply.as_mut().poll(cx) {
+            reply = Box::pin(std::future::ready(early));
+            cx.waker().wake_by_ref();
+        }
+        flight.commands.push_back((command, reply));
+    }
+
+    /// Handles the replies that have come. Returns whether they all have.
+    pub fn poll_flight(
+        &mut self,
+        cx: &mut Context<'_>,
+        flight: &mut Flight,
+    ) -> Result<bool, Failure> {
+        while let Some((command, mut reply)) = flight.commands.pop_front() {
+            let frame = match reply.as_mut().poll(cx) {
+                Poll::Ready(Ok(frame)) => frame,
+                Poll::Ready(Err(_)) => {
+                    let closed =
+                        || Failure::unreachable(&self.node.address, "the connection was closed");
+                    let Poll::Ready(failure) = self.connection.poll_ended(cx) else {
+                        return Err(closed());
+                    };
+                    return Err(failure);
+                }
+                Poll::Pending => {
+                    flight.commands.push_front((command, reply));
+                    return Ok(false);
+                }
+            };
+            self.last_reply = Tick::now();
+            self.fastest = self.fastest.min(self.last_reply - flight.sent);
+            match command {
+                Command::Asking => {}
+                Command::Call(call) => self.called(flight, &call, &frame)?,
+                Command::Wait(replicas) => self.waited(flight, replicas, &frame),
+            }
+        }
+        Ok(true)
+    }
+
+    fn called(&mut self, flight: &mut Flight, call: &Call, frame: &Frame) -> Result<(), Failure> {
+        let mut held = std::mem::take(&mut flight.held);
+        let passengers = flight.passengers_of(call);
+        if let Frame::SimpleError { data, .. } = frame {
+            for (job, _) in passengers {
+                self.recover(job, data, passengers.len() > 1)?;
+            }
+        } else {
+            let verdicts =
+                batch::decode(frame, flight.batch, passengers.len()).ok_or_else(|| {
+                    Failure::unreachable(&self.node.address, "a reply did not match its request")
+                })?;
+            for ((job, _), verdict) in passengers.iter().zip(verdicts) {
+                let replicated = flight.wait.is_some() && job.operation.effect != Effect::Reads;
+                match verdict {
+                    Verdict::Ran(reply) if replicated && reply.may_have_written() => {
+                        job.await_replicas();
+                        held.push((job.clone(), reply));
+                    }
+                    Verdict::Ran(reply) => job.answer(reply, flight.sent),
+                    Verdict::Stale => self.resend(job, None),
+                    Verdict::Error(error) => self.recover(job, &error, false)?,
+                }
+            }
+        }
+        flight.held = held;
+        Ok(())
+    }
+
+    fn waited(&mut self, flight: &mut Flight, replicas: Option<u32>, frame: &Frame) {
+        let acknowledged = number::<u32>(frame).unwrap_or(0);
+        if let Frame::SimpleError { data, .. } = frame
+            && (data.starts_with("NOPERM") || data.starts_with("ERR") && !data.contains("replica"))
+            && !self.node.lacks_wait.swap(true, Relaxed)
+        {
+            let server = &self.node.address;
+            tracing::warn!(%server, error = %data, "WAIT is refused, so a failover can lose a grant");
+        }
+        if Some(acknowledged) != replicas {
+            self.transport.look_again();
+        }
+        let confirmed = acknowledged > 0 || self.node.lacks_wait.load(Relaxed);
+        for (job, reply) in flight.held.drain(..) {
+            if confirmed {
+                job.answer(reply, flight.sent);
+            } else {
+                let failure = replicas.map(|_| Failure::unacknowledged());
+                job.bounce(true);
+                self.transport.retry(self.side, job, failure.as_ref());
+            }
+        }
+    }
+
+    /// How long the oldest flight's next reply may take.
+    pub fn timeout(&self, flight: &Flight) -> Duration {
+        let waiting = matches!(flight.commands.front(), Some((Command::Wait(_), _)));
+        let wait = flight.wait.filter(|_| waiting).unwrap_or_default();
+        self.transport.response_timeout(self.side).saturating_add(wait)
+    }
+
+    pub fn silence(&self, flight: &Flight) -> Duration {
+        flight.sent.max(self.last_reply).elapsed()
+    }
+}
+
+impl Flight {
+    fn passengers_of<'a>(&'a self, call: &'a Call) -> &'a [Passenger] {
+        match call {
+            Call::Whole => &self.passengers,
+            Call::Part(passengers) => passengers,
+        }
+    }
+}

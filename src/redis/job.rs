@@ -1,0 +1,280 @@
+//! One operation on its way through Redis, across all its retries.
+
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    task::{Poll, Waker},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use super::{Failure, Fault};
+use crate::{
+    clock::Tick,
+    protocol::{Effect, Operation, Reply},
+};
+
+/// How often a change is repeated while no replica acknowledges it.
+const MOST_UNACKNOWLEDGED: u8 = 4;
+
+pub(crate) type Outcome = Result<Answer, Failure>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Answer {
+    pub reply: Reply,
+    /// Just before the copy that got this reply was sent.
+    pub sent: Tick,
+    /// Whether an earlier copy may have run.
+    pub repeated: bool,
+}
+
+/// Finishes once; the first outcome wins.
+pub(crate) struct Job {
+    pub operation: Operation,
+    /// For how long after its submission it is retried.
+    patience: Duration,
+    state: Mutex<State>,
+}
+
+type Sequel = Box<dyn FnOnce(&Outcome) + Send>;
+
+#[derive(Default)]
+struct State {
+    outcome: Option<Outcome>,
+    waker: Option<Waker>,
+    sequel: Option<Sequel>,
+    /// Set while the process should not end without this job.
+    debt: Option<Arc<()>>,
+    submitted: Option<Tick>,
+    last_failure: Option<Failure>,
+    manner: Manner,
+    tries: u32,
+    in_flight: u8,
+    unacknowledged: u8,
+    uncertain: bool,
+    cancelled: bool,
+    rescued: bool,
+    nudged: bool,
+    awaits_replicas: bool,
+}
+
+/// How the next copy is sent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manner {
+    /// Leaves a tombstone first.
+    pub fenced: bool,
+    /// Skipped if more listeners than this heard a release in the same call.
+    pub courtesy: Option<u32>,
+    /// In a call of its own.
+    pub alone: bool,
+    /// After `ASKING`.
+    pub asking: bool,
+}
+
+impl State {
+    fn failure(&self, failure: Failure) -> Failure {
+        Failure { uncertain: self.uncertain || self.in_flight > 0, ..failure }
+    }
+}
+
+impl Job {
+    pub fn new(operation: Operation, patience: Duration) -> Arc<Self> {
+        Arc::new(Self { operation, patience, state: Mutex::default() })
+    }
+
+    /// Makes it fence off everything that this client has sent on its name before.
+    pub fn fence(&self) {
+        self.state.lock().manner.fenced = true;
+    }
+
+    pub fn yield_above(&self, listeners: u32) {
+        self.state.lock().manner.courtesy = Some(listeners);
+    }
+
+    /// Runs `sequel` with the outcome, on whichever thread finishes the job, or here if one has.
+    pub fn then(&self, debt: Option<Arc<()>>, sequel: impl FnOnce(&Outcome) + Send + 'static) {
+        let mut state = self.state.lock();
+        if let Some(outcome) = state.outcome.clone() {
+            drop(state);
+            sequel(&outcome);
+        } else {
+            state.sequel = Some(Box::new(sequel));
+            state.debt = debt;
+        }
+    }
+
+    /// No further copy is sent. One that is on its way still gets its answer.
+    pub fn cancel(&self) {
+        let mut state = self.state.lock();
+        state.cancelled = true;
+        if state.in_flight == 0 && state.outcome.is_none() {
+            drop(state);
+            self.fail(Failure::cancelled());
+        }
+    }
+
+    pub fn submitted(&self) -> Option<Tick> {
+        self.state.lock().submitted
+    }
+
+    pub async fn outcome(&self) -> Outcome {
+        loop {
+            if let Some(outcome) = self.outcome_or_nudge().await {
+                return outcome;
+            }
+        }
+    }
+
+    /// `None` after a [`nudge`](Self::nudge).
+    pub fn outcome_or_nudge(&self) -> impl Future<Output = Option<Outcome>> {
+        poll_fn(|cx| {
+            let mut state = self.state.lock();
+            if state.outcome.is_some() || std::mem::take(&mut state.nudged) {
+                return Poll::Ready(state.outcome.clone());
+            }
+            state.waker = Some(cx.waker().clone());
+            Poll::Pending
+        })
+    }
+
+    /// The outcome, or what keeps it if there is none by `deadline`. The job goes on.
+    pub async fn outcome_by(&self, deadline: Tick) -> Outcome {
+        deadline.limit(self.outcome()).await.unwrap_or_else(|| Err(self.overdue()))
+    }
+
+    /// Wakes whoever awaits the job, without finishing it.
+    pub fn nudge(&self) {
+        let mut state = self.state.lock();
+        state.nudged = true;
+        if let Some(waker) = state.waker.take() {
+            waker.wake();
+        }
+    }
+
+    /// When it was submitted, if it has been and is unfinished.
+    pub fn pending_since(&self) -> Option<Tick> {
+        let state = self.state.lock();
+        state.submitted.filter(|_| state.outcome.is_none())
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state.lock().last_failure.is_some()
+    }
+
+    /// Why there is no outcome yet.
+    pub fn overdue(&self) -> Failure {
+        let state = self.state.lock();
+        state.failure(match &state.last_failure {
+            _ if state.awaits_replicas => Failure::unacknowledged(),
+            Some(failure) => failure.clone(),
+            None => Failure::new(Fault::Unreachable, "no answer in time"),
+        })
+    }
+
+    pub fn answer(&self, reply: Reply, sent: Tick) {
+        self.finish(|state| Ok(Answer { reply, sent, repeated: state.uncertain }));
+    }
+
+    pub fn fail(&self, failure: Failure) {
+        self.finish(|state| Err(state.failure(failure)));
+    }
+
+    fn finish(&self, outcome: impl FnOnce(&State) -> Outcome) {
+        let mut state = self.state.lock();
+        if state.outcome.is_some() {
+            return;
+        }
+        let outcome = outcome(&state);
+        let sequel = state.sequel.take().map(|sequel| (sequel, outcome.clone()));
+        state.outcome = Some(outcome);
+        let (waker, _debt) = (state.waker.take(), state.debt.take());
+        drop(state);
+        if let Some((sequel, outcome)) = sequel {
+            sequel(&outcome);
+        }
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    /// Fails it without its sequel, for when nothing can be sent any more.
+    pub(super) fn discard(&self, failure: Failure) {
+        let _sequel = self.state.lock().sequel.take();
+        self.fail(failure);
+    }
+
+    pub(super) fn submit(&self, now: Tick) {
+        self.state.lock().submitted.get_or_insert(now);
+    }
+
+    /// Notes that a copy is about to be sent, or returns `None` if none should be. A batch that is
+    /// followed by `WAIT` is `replicated`.
+    pub(super) fn depart(&self, replicated: bool) -> Option<Manner> {
+        let mut state = self.state.lock();
+        if state.outcome.is_some() || state.cancelled {
+            return None;
+        }
+        state.uncertain |= state.in_flight > 0;
+        state.in_flight += 1;
+        state.tries += 1;
+        let mut manner = state.manner;
+        // A replay that wrote nothing would have its WAIT answered at once.
+        manner.fenced |= state.uncertain
+            && match self.operation.effect {
+                Effect::Reads => false,
+                Effect::Removes => replicated,
+                Effect::Writes | Effect::Breaks => true,
+            };
+        (state.manner.courtesy, state.manner.asking) = (None, false);
+        Some(manner)
+    }
+
+    /// Notes that a copy came back without an answer, and whether it may have run.
+    pub(super) fn bounce(&self, may_have_run: bool) {
+        let mut state = self.state.lock();
+        state.in_flight = state.in_flight.saturating_sub(1);
+        state.uncertain |= may_have_run;
+        state.awaits_replicas = false;
+    }
+
+    /// Notes that the master has answered, so that a delay from here on is the replicas'.
+    pub(super) fn await_replicas(&self) {
+        self.state.lock().awaits_replicas = true;
+    }
+
+    pub(super) fn adjust(&self, change: impl FnOnce(&mut Manner)) {
+        change(&mut self.state.lock().manner);
+    }
+
+    /// Returns the number of tries so far if it should be sent again; otherwise fails it.
+    pub(super) fn may_retry(&self, failure: Option<&Failure>, now: Tick) -> Option<u32> {
+        let mut state = self.state.lock();
+        if let Some(failure) = failure {
+            state.unacknowledged += u8::from(failure.fault == Fault::Unacknowledged);
+            state.last_failure = Some(failure.clone());
+        }
+        let hopeless = state.outcome.is_some()
+            || state.cancelled
+            || state.submitted.is_some_and(|submitted| now >= submitted + self.patience)
+            || state.unacknowledged >= MOST_UNACKNOWLEDGED
+            || state.uncertain && self.operation.effect == Effect::Breaks;
+        let tries = state.tries;
+        drop(state);
+        if hopeless {
+            self.fail(self.overdue());
+        }
+        (!hopeless).then_some(tries)
+    }
+
+    pub(super) fn is_owed(&self) -> bool {
+        self.state.lock().debt.is_some()
+    }
+
+    /// True once, for a job that is owed and was submitted more than `age` ago.
+    pub(super) fn needs_rescue(&self, now: Tick, age: Duration) -> bool {
+        let mut state = self.state.lock();
+        let due = state.debt.is_some() && state.submitted.is_some_and(|at| now >= at + age);
+        due && !std::mem::replace(&mut state.rescued, true)
+    }
+}

@@ -1,0 +1,273 @@
+//! The jobs for one connection, and the task that sends them in batches.
+
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, Sleep};
+
+use super::{
+    Failure, Fault, Job, Side, Transport,
+    batch::Passenger,
+    connection::{Connection, Purpose},
+    flight::{Flight, Session},
+    routes::Node,
+};
+use crate::{clock::Tick, protocol::Word};
+
+/// A call of this many operations keeps Redis for about a millisecond at most.
+const MOST_JOBS: usize = 128;
+const MOST_BYTES: usize = 1 << 20;
+const MOST_FLIGHTS: usize = 16;
+/// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
+const FAR: Duration = Duration::from_micros(400);
+
+#[derive(Default)]
+pub(super) struct Lane(Mutex<Backlog>);
+
+#[derive(Default)]
+struct Backlog {
+    queued: VecDeque<Arc<Job>>,
+    /// Shared with the task, so that the keeper can take over when its runtime stalls or ends.
+    flying: VecDeque<Arc<[Passenger]>>,
+    waker: Option<Waker>,
+    /// The task is woken when this many are queued.
+    wanted: usize,
+    closed: bool,
+}
+
+impl Lane {
+    /// Queues the jobs together and in order. Returns false if the lane is closed.
+    pub fn push(&self, jobs: &[&Arc<Job>]) -> bool {
+        let mut backlog = self.0.lock();
+        if backlog.closed {
+            return false;
+        }
+        backlog.queued.extend(jobs.iter().map(|&job| job.clone()));
+        let waker =
+            if backlog.queued.len() >= backlog.wanted { backlog.waker.take() } else { None };
+        drop(backlog);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+        true
+    }
+
+    /// Refuses further jobs, and returns those that it had.
+    pub fn close(&self) -> Vec<Arc<Job>> {
+        self.0.lock().closed = true;
+        self.take_all()
+    }
+
+    /// Returns every job, oldest first. Those in flight may have run.
+    fn take_all(&self) -> Vec<Arc<Job>> {
+        let mut backlog = self.0.lock();
+        let (flying, queued) =
+            (std::mem::take(&mut backlog.flying), std::mem::take(&mut backlog.queued));
+        drop(backlog);
+        let flying = flying.iter().flat_map(|flight| flight.iter()).map(|(job, _)| job.clone());
+        flying.inspect(|job| job.bounce(true)).chain(queued).collect()
+    }
+
+    /// Returns the owed jobs that have been here too long. Queued ones leave the lane.
+    pub fn overdue(&self, now: Tick) -> Vec<Arc<Job>> {
+        const QUEUED: Duration = Duration::from_millis(200);
+        const FLYING: Duration = Duration::from_millis(500);
+        let mut backlog = self.0.lock();
+        let flying = backlog.flying.iter().flat_map(|flight| flight.iter());
+        let mut late: Vec<_> = flying
+            .filter(|(job, _)| job.needs_rescue(now, FLYING))
+            .map(|(job, _)| job.clone())
+            .collect();
+        let oldest = backlog.queued.front().and_then(|job| job.pending_since());
+        if oldest.is_none_or(|since| now >= since + QUEUED) {
+            backlog.queued.retain(|job| {
+                let leaves = job.needs_rescue(now, QUEUED);
+                late.extend(leaves.then(|| job.clone()));
+                !leaves
+            });
+        }
+        late
+    }
+
+    /// Ready once `wanted` jobs are queued.
+    fn poll_jobs(&self, cx: &Context<'_>, wanted: usize) -> Poll<()> {
+        let mut backlog = self.0.lock();
+        if backlog.queued.len() >= wanted {
+            return Poll::Ready(());
+        }
+        if backlog.queued.is_empty() && backlog.queued.capacity() > 4096 {
+            backlog.queued.shrink_to(MOST_JOBS);
+        }
+        (backlog.wanted, backlog.waker) = (wanted, Some(cx.waker().clone()));
+        Poll::Pending
+    }
+
+    /// Moves the next batch from the queue into flight.
+    fn board(&self, replicated: bool) -> Arc<[Passenger]> {
+        let mut backlog = self.0.lock();
+        let (mut passengers, mut dropped) =
+            (Vec::with_capacity(backlog.queued.len().min(MOST_JOBS)), vec![]);
+        let mut bytes = 0;
+        while let Some(job) = backlog.queued.pop_front() {
+            let size = |word: &Word| if let Word::Text(text) = word { text.len() } else { 0 };
+            bytes += job.operation.words.iter().map(size).sum::<usize>();
+            match job.depart(replicated) {
+                Some(manner) => passengers.push((job, manner)),
+                None => dropped.push(job),
+            }
+            if passengers.len() == MOST_JOBS || bytes > MOST_BYTES {
+                break;
+            }
+        }
+        let passengers: Arc<[Passenger]> = passengers.into();
+        if !passengers.is_empty() {
+            backlog.flying.push_back(passengers.clone());
+        }
+        drop(backlog);
+        for job in dropped {
+            job.fail(Failure::cancelled());
+        }
+        passengers
+    }
+}
+
+/// Serves a node's lane until the node is retired.
+pub(super) async fn run(
+    transport: Arc<Transport>,
+    node: Arc<Node>,
+    side: Side,
+    first: Option<Connection>,
+) {
+    let lane = &node.lanes[side as usize];
+    let serving = async {
+        let mut opened = first;
+        loop {
+            let timeout = transport.connect_timeout(side);
+            let connection = match opened.take() {
+                Some(connection) => Ok(connection),
+                None => {
+                    Connection::open(&transport.config, &node.address, Purpose::Commands, timeout)
+                        .await
+                }
+            };
+            let was_open = connection.is_ok();
+            let failure = match connection {
+                Ok(connection) => {
+                    serve(Session::new(&transport, &node, side, connection), lane).await
+                }
+                Err(failure) => failure,
+            };
+            tracing::debug!(server = %node.address, cause = %failure.cause, "no connection");
+            transport.look_again();
+            for job in lane.take_all() {
+                if failure.fault == Fault::Refused && !was_open && !job.is_owed() {
+                    job.fail(failure.clone());
+                } else {
+                    transport.retry(side, job, Some(&failure));
+                }
+            }
+            if !was_open {
+                tokio::time::sleep(transport.pace()).await;
+            }
+            poll_fn(|cx| lane.poll_jobs(cx, 1)).await;
+        }
+    };
+    // Polled second, so that each batch does not pay for it.
+    futures_util::future::select(pin!(serving), pin!(node.retired())).await;
+    for job in lane.close() {
+        transport.retry(side, job, None);
+    }
+}
+
+/// Sends batches and delivers their replies, until the connection fails.
+async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
+    let timer = pin!(tokio::time::sleep(Duration::ZERO));
+    let mut pump =
+        Pump { session, lane, flights: VecDeque::new(), flying: 0, timer, timing: false };
+    poll_fn(|cx| match pump.poll(cx) {
+        Ok(()) => Poll::Pending,
+        Err(failure) => Poll::Ready(failure),
+    })
+    .await
+}
+
+struct Pump<'a> {
+    session: Session<'a>,
+    lane: &'a Lane,
+    flights: VecDeque<Flight>,
+    /// The number of jobs in `flights`.
+    flying: usize,
+    /// Not reset for each flight: when it fires, it is set again for the flight that is oldest then.
+    timer: Pin<&'a mut Sleep>,
+    timing: bool,
+}
+
+impl Pump<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let delivered = self.land(cx)?;
+        if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
+            return Err(failure);
+        }
+        if delivered > 1 {
+            // Those callers are about to send again. Running after them makes one batch of it.
+            cx.waker().wake_by_ref();
+            return Ok(());
+        }
+        while self.flights.len() < MOST_FLIGHTS && self.lane.poll_jobs(cx, self.wanted()).is_ready()
+        {
+            // The number comes first, so that any tombstone left for these jobs is newer.
+            let batch = self.session.transport.next_batch();
+            let replicas = self.session.node.replicas();
+            let passengers = self.lane.board(replicas != Some(0));
+            if !passengers.is_empty() {
+                self.flying += passengers.len();
+                self.flights.push_back(self.session.launch(cx, passengers, batch, replicas));
+            }
+        }
+        self.watch_for_silence(cx)
+    }
+
+    /// On a short link, two even batches keep both Redis and this process busy, at the least cost.
+    fn wanted(&self) -> usize {
+        if self.session.fastest > FAR { 1 } else { self.flying.clamp(1, MOST_JOBS) }
+    }
+
+    /// Delivers what has come back, and counts the jobs of the flights that are over.
+    fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
+        let mut delivered = 0;
+        while let Some(flight) = self.flights.front_mut() {
+            if !self.session.poll_flight(cx, flight)? {
+                break;
+            }
+            delivered += flight.passengers.len();
+            self.flights.pop_front();
+            self.lane.0.lock().flying.pop_front();
+        }
+        self.flying -= delivered;
+        Ok(delivered)
+    }
+
+    fn watch_for_silence(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        while let Some(flight) = self.flights.front() {
+            if self.timing && self.timer.as_mut().poll(cx).is_pending() {
+                break;
+            }
+            let (timeout, silent) = (self.session.timeout(flight), self.session.silence(flight));
+            if silent >= timeout {
+                return Err(self.session.connection.silent(timeout));
+            }
+            let left =
+                (timeout - silent).min(self.session.transport.response_timeout(self.session.side));
+            self.timer.as_mut().reset(Instant::now() + left);
+            self.timing = true;
+        }
+        Ok(())
+    }
+}

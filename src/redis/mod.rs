@@ -1,0 +1,30 @@
+//! Gets operations to the right Redis server and back. The only place that names fred.
+//!
+//! Each connection is a standalone fred client that never reconnects, resends or follows a redirect:
+//! fred's own recovery can run a script twice, and in a cluster give a caller another's reply.
+
+mod batch;
+mod channels;
+mod connection;
+mod discovery;
+mod failure;
+mod flight;
+mod job;
+mod lane;
+mod recovery;
+mod routes;
+mod subscriber;
+mod transport;
+mod watcher;
+
+pub(crate) use self::{
+    channels::Channel,
+    failure::{Failure, Fault},
+    job::{Answer, Job, Outcome},
+    transport::{Side, Transport},
+};
+
+/// The cluster slot of a key or channel.
+pub(crate) fn slot(key: &[u8]) -> u16 {
+    fred::util::redis_keyslot(key)
+}

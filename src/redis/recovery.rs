@@ -1,0 +1,79 @@
+//! What to do about each error that Redis answers a call with.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use super::{Failure, Job, flight::Session};
+use crate::config::Address;
+
+impl Session<'_> {
+    /// Deals with a job that `error` kept from running. If its call was `shared` with other jobs,
+    /// the error may be theirs. Fails if the connection should be given up.
+    pub(super) fn recover(
+        &mut self,
+        job: &Arc<Job>,
+        error: &str,
+        shared: bool,
+    ) -> Result<(), Failure> {
+        let server = &self.node.address;
+        let refused = || Failure::refused(format_args!("{server}: {error}"));
+        let code = error.split(' ').next().unwrap_or_default();
+        match code {
+            "NOSCRIPT" => {
+                self.must_load = true;
+                self.resend(job, None);
+            }
+            "MOVED" | "ASK" if !self.transport.is_cluster() => {
+                job.bounce(false);
+                let remedy = "it is a cluster node; connect with a redis-cluster:// URL";
+                job.fail(Failure::refused(format_args!("{server}: {remedy}")));
+            }
+            "CROSSSLOT" if shared && !self.node.splits_slots.swap(true, Relaxed) => {
+                self.resend(job, None)
+            }
+            "ASK" | "CROSSSLOT" | "TRYAGAIN" | "NOPERM" if shared => {
+                job.adjust(|manner| manner.alone = true);
+                self.resend(job, None);
+            }
+            "MOVED" | "ASK" => {
+                let (slot, address) = redirect(error, server).ok_or_else(refused)?;
+                job.bounce(false);
+                self.transport.redirect(self.side, job, slot, &address, code == "ASK");
+            }
+            // The address may lead to a new master by now, or the login may have expired.
+            _ if code == "NOAUTH" || error.contains("READONLY") => {
+                self.resend(job, Some(&refused()));
+                return Err(refused());
+            }
+            _ if is_passing(code, error) => {
+                self.transport.look_again();
+                self.resend(job, Some(&Failure::unreachable(server, error)));
+            }
+            _ => {
+                job.bounce(false);
+                job.fail(refused());
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends again a job whose last copy did not run.
+    pub(super) fn resend(&self, job: &Arc<Job>, failure: Option<&Failure>) {
+        job.bounce(false);
+        self.transport.retry(self.side, job.clone(), failure);
+    }
+}
+
+fn is_passing(code: &str, error: &str) -> bool {
+    matches!(code, "TRYAGAIN" | "LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN")
+        // What a script is told when it reaches for a key of a slot that is migrating.
+        || ["non local key", "hash slot", "cluster is down"].iter().any(|text| error.contains(text))
+}
+
+/// Reads `MOVED <slot> <host>:<port>`. An empty host is that of the server that said so.
+fn redirect(error: &str, from: &Address) -> Option<(u16, Address)> {
+    let mut words = error.split(' ').skip(1);
+    let slot =
+        words.next()?.parse().ok().filter(|&slot| usize::from(slot) < super::routes::SLOTS)?;
+    let (host, port) = words.next()?.rsplit_once(':')?;
+    Some((slot, super::discovery::announced(host, port.parse().ok()?, from)?))
+}
