@@ -129,9 +129,14 @@ impl Raw {
 
     /// Writes a command without waiting for its reply.
     pub fn send(&mut self, command: &[&str]) -> io::Result<()> {
+        self.stream.write_all(Self::encode(command).as_bytes())
+    }
+
+    /// A command as it goes over the wire.
+    pub fn encode(command: &[&str]) -> String {
         let words: String =
             command.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
-        self.stream.write_all(format!("*{}\r\n{words}", command.len()).as_bytes())
+        format!("*{}\r\n{words}", command.len())
     }
 
     /// Reads the next reply or message.

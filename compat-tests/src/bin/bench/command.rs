@@ -1,0 +1,25 @@
+//! The time that `redisson-lock run` adds to a command.
+
+use std::{env, process::Command, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use testkit::Server;
+
+use crate::outcome::{Outcome, median};
+
+const RUNS: usize = 51;
+
+pub fn overhead() -> Result<Outcome> {
+    let server = Server::start();
+    let mut locked = Command::new(env::current_exe()?.with_file_name("redisson-lock"));
+    locked.args(["--url", &server.url(), "run", "bench", "--", "true"]);
+    let added = (0..RUNS).map(|_| Ok(micros(&mut locked)? - micros(&mut Command::new("true"))?));
+    Ok(Outcome::Command { added_micros: median(added.collect::<Result<_>>()?) })
+}
+
+fn micros(command: &mut Command) -> Result<f64> {
+    let began = Instant::now();
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(began.elapsed().as_secs_f64() * 1e6)
+}

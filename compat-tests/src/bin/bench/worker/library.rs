@@ -1,0 +1,138 @@
+//! A cycle of each kind and style through `redisson_lock`, async and blocking.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
+use redisson_lock::{Error, Owner};
+
+use super::{Joiner, meter::Probe, spawn_tasks};
+use crate::{
+    load::{Kind, Style},
+    wire::Job,
+};
+
+/// The two interfaces have the same names, and differ by `.await`.
+macro_rules! interface {
+    ($module:ident, $($api:ident)::+, $hold:ident, $($async:ident)?, $($await:tt)*) => {
+        mod $module {
+            use $($api)::+::{Client, CountDownLatch, Lock, PermitExpirableSemaphore, Semaphore};
+
+            use super::*;
+
+            pub enum Handle {
+                Lock(Lock),
+                Semaphore(Semaphore),
+                Expirable(PermitExpirableSemaphore),
+                Latch(CountDownLatch),
+            }
+
+            pub fn handles(job: &Job, clients: &[Client]) -> Arc<[Handle]> {
+                let name = |number| format!("{}{number}", job.prefix);
+                (0..job.load.name_count()).map(|n| handle(job.load.kind, clients, &name(n))).collect()
+            }
+
+            fn handle(kind: Kind, clients: &[Client], name: &str) -> Handle {
+                let client = &clients[0];
+                Handle::Lock(match kind {
+                    Kind::Lock => client.get_lock(name),
+                    Kind::Fair => client.get_fair_lock(name),
+                    Kind::Fenced => client.get_fenced_lock(name),
+                    Kind::Read => client.get_read_write_lock(name).read_lock(),
+                    Kind::Write => client.get_read_write_lock(name).write_lock(),
+                    Kind::Spin => client.get_spin_lock(name),
+                    Kind::NonReentrant => client.get_non_reentrant_lock(name),
+                    Kind::NonReentrantFair => client.get_non_reentrant_fair_lock(name),
+                    Kind::Timestamp => client.get_timestamp_lock(name),
+                    Kind::Multi => {
+                        client.get_multi_lock((0..3).map(|n| client.get_lock(&format!("{name}:{n}"))))
+                    }
+                    Kind::Red => client.get_red_lock(clients.iter().map(|one| one.get_lock(name))),
+                    Kind::Semaphore => return Handle::Semaphore(client.get_semaphore(name)),
+                    Kind::Expirable => {
+                        return Handle::Expirable(client.get_permit_expirable_semaphore(name));
+                    }
+                    Kind::Latch => return Handle::Latch(client.get_count_down_latch(name)),
+                })
+            }
+
+            pub $($async)? fn work(handles: Arc<[Handle]>, style: Style, mut probe: Probe) -> Result<Probe> {
+                while let Some(name) = probe.begin() {
+                    match &handles[name] {
+                        Handle::Lock(lock) => cycle(lock, style, &mut probe)$($await)*?,
+                        Handle::Semaphore(semaphore) => {
+                            let permit = semaphore.acquire(1)$($await)*?;
+                            probe.$hold()$($await)*?;
+                            permit.release()$($await)*?;
+                        }
+                        Handle::Expirable(semaphore) => {
+                            let permit = semaphore.acquire(1)$($await)*?;
+                            probe.$hold()$($await)*?;
+                            permit.release()$($await)*?;
+                        }
+                        Handle::Latch(latch) => {
+                            latch.try_set_count(1)$($await)*?;
+                            latch.count_down()$($await)*?;
+                            latch.wait()$($await)*?;
+                            probe.$hold()$($await)*?;
+                        }
+                    }
+                    probe.end();
+                }
+                Ok(probe)
+            }
+
+            $($async)? fn cycle(lock: &Lock, style: Style, probe: &mut Probe) -> Result<()> {
+                match style {
+                    Style::Unlock => {
+                        let guard = lock.lock()$($await)*?;
+                        probe.$hold()$($await)*?;
+                        guard.unlock()$($await)*?;
+                    }
+                    Style::Run => lock.run(|_| probe.$hold())$($await)*??,
+                    Style::Drop => {
+                        let _guard = lock.lock()$($await)*?;
+                        probe.$hold()$($await)*?;
+                    }
+                    Style::Reenter => {
+                        let lock = lock.owned();
+                        let (outer, inner) = (lock.lock()$($await)*?, lock.lock()$($await)*?);
+                        probe.$hold()$($await)*?;
+                        inner.unlock()$($await)*?;
+                        outer.unlock()$($await)*?;
+                    }
+                    Style::Busy => match lock.try_lock()$($await)* {
+                        Err(Error::Busy { .. }) => probe.answered(),
+                        Err(error) => return Err(error.into()),
+                        Ok(_) => bail!("a lock that another process holds was granted"),
+                    },
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+interface!(asynchronous, redisson_lock, hold, async, .await);
+
+/// A handle on which a second `lock()` re-enters.
+trait Owned {
+    fn owned(&self) -> Self;
+}
+
+impl Owned for redisson_lock::Lock {
+    fn owned(&self) -> Self {
+        self.clone().with_owner(&Owner::new())
+    }
+}
+
+pub async fn tasks(job: &Job, probes: Vec<Probe>) -> Result<Joiner> {
+    let clients = job.urls.iter().map(|url| redisson_lock::Client::connect(url));
+    let clients = try_join_all(clients).await?;
+    let handles = asynchronous::handles(job, &clients);
+    Ok(spawn_tasks(probes, |probe| asynchronous::work(handles.clone(), job.load.style, probe)))
+}
+
+pub fn threads(_: &Job, _: Vec<Probe>) -> Result<Joiner> {
+    bail!("the library has no blocking interface")
+}
