@@ -4,11 +4,14 @@
 mod folder;
 #[cfg(feature = "config-file")]
 mod redisson_files;
+mod servers;
 mod settings;
 #[cfg(feature = "config-file")]
 mod spring_files;
 #[cfg(feature = "config-file")]
 mod text;
+#[cfg(all(feature = "config-file", feature = "tls"))]
+mod tls_files;
 mod urls;
 
 use std::time::Duration;
