@@ -1,6 +1,7 @@
 //! Distributed locks on Redis that exclude Java services using Redisson.
 
 mod api;
+pub mod blocking;
 mod clock;
 mod config;
 mod error;

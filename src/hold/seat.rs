@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{
-    Member, Request, Target, Wait, acquire,
+    Holding, Member, Members, Request, Target, Wait, acquire,
     tenure::{Share, Tenure},
 };
 use crate::{
@@ -43,6 +43,17 @@ pub(super) struct Seat {
 }
 
 impl Seats {
+    /// What the owner holds of a lock, if that is enough of its members.
+    pub fn holding(&self, members: &Members) -> Option<Holding> {
+        let hold = |Member { target, .. }: &Member| {
+            let seat = self.0.lock().get(&seat_key(target))?.upgrade()?;
+            seat.hold(side(target)).filter(|hold| layout(hold.target()) == layout(target))
+        };
+        let tenures = members.list.iter().filter_map(hold).collect();
+        Some(Holding { tenures, needed: members.needed })
+            .filter(|holding| holding.tenures.len() >= holding.needed.max(1))
+    }
+
     pub(super) fn seat(self: &Arc<Self>, target: &Target) -> Arc<Seat> {
         let (key, mut seats) = (seat_key(target), self.0.lock());
         seats.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -1,0 +1,137 @@
+use std::{fmt, marker::PhantomData, ops::Deref, time::Duration};
+
+use super::driver;
+use crate::{Error, Result};
+
+/// One entry into a lock. Dropping it releases that entry, and waits for Redis.
+///
+/// ```no_run
+/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// let guard = lock.lock()?;
+/// assert!(guard.is_valid());
+/// guard.unlock()?; // unlike a drop, this says whether the hold lasted
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+///
+/// It belongs to its thread:
+///
+/// ```compile_fail,E0277
+/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// let guard = lock.lock().unwrap();
+/// std::thread::spawn(move || drop(guard));
+/// ```
+#[must_use = "the lock is released as soon as the guard is dropped"]
+pub struct Guard {
+    hold: Hold,
+    inner: Option<crate::Guard>,
+    on_its_thread: PhantomData<*const ()>,
+}
+
+impl Guard {
+    pub(super) fn new(guard: crate::Guard) -> Self {
+        Self { hold: Hold { inner: guard.clone() }, inner: Some(guard), on_its_thread: PhantomData }
+    }
+
+    /// Releases it. [`Error::Lost`] means that the hold had ended before.
+    pub fn unlock(mut self) -> Result<()> {
+        self.release()
+    }
+
+    /// Stops renewing, and lets the lock run out after `time` instead of releasing it.
+    ///
+    /// See the async [`expire_in`](crate::Guard::expire_in).
+    pub fn expire_in(mut self, time: Duration) -> Result<()> {
+        self.inner.take().map_or(Ok(()), |guard| driver::finish(self.name(), guard.expire_in(time)))
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.inner.take().map_or(Ok(()), |guard| driver::finish(self.name(), guard.unlock()))
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // Losses and failed releases are logged where they happen.
+        let _ = self.release();
+    }
+}
+
+impl Deref for Guard {
+    type Target = Hold;
+
+    fn deref(&self) -> &Hold {
+        &self.hold
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Guard").field(&self.hold).finish()
+    }
+}
+
+/// A view of a hold, which can neither acquire nor release. A clone may go to another thread.
+///
+/// ```no_run
+/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// let guard = lock.lock()?;
+/// let hold = guard.clone();
+/// std::thread::spawn(move || eprintln!("{}", hold.lost()));
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Hold {
+    pub(super) inner: crate::Hold,
+}
+
+impl Hold {
+    pub(super) fn name(&self) -> &str {
+        &self.inner.0.tenures[0].target().name
+    }
+
+    /// Whether the hold can still be trusted. It does no I/O, turns false before the lease can expire
+    /// in Redis, and stays false.
+    pub fn is_valid(&self) -> bool {
+        self.inner.is_valid()
+    }
+
+    /// Waits until the hold ends, for whatever reason, and returns the [`Error::Lost`].
+    ///
+    /// See the async [`lost`](crate::Hold::lost).
+    pub fn lost(&self) -> Error {
+        driver::call(self.name(), async { Ok(self.inner.lost().await) })
+            .unwrap_or_else(|error| error)
+    }
+
+    /// Sleeps for `time`, or fails with [`Error::Lost`] as soon as the hold ends.
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        driver::call(self.name(), async {
+            tokio::time::timeout(time, self.inner.lost()).await.map_or(Ok(()), Err)
+        })
+    }
+
+    forward! { Hold:
+        /// Asks Redis whether the hold stands.
+        fn is_held() -> bool;
+        /// Asks Redis how often the owner has entered, or 0 if the hold has ended.
+        fn hold_count() -> u32;
+        /// Makes the hold last at least `time` from now.
+        fn extend(time: Duration) -> ();
+    }
+
+    /// A fenced lock's token. `None` for other kinds and for multi-locks.
+    pub fn token(&self) -> Option<u64> {
+        self.inner.token()
+    }
+
+    /// The owner as Redis has it, `<client uuid>:<number>`. Empty for permits.
+    pub fn owner(&self) -> &str {
+        self.inner.owner()
+    }
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}

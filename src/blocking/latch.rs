@@ -1,0 +1,38 @@
+use std::time::Duration;
+
+/// A handle to a count that callers wait to reach zero: Redisson's `RCountDownLatch`.
+///
+/// ```no_run
+/// # let client: redisson_lock::blocking::Client = todo!();
+/// let ready = client.get_count_down_latch("ready");
+/// ready.try_set_count(1)?;
+/// ready.count_down()?;
+/// ready.wait()?;
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CountDownLatch {
+    pub(super) inner: crate::CountDownLatch,
+}
+
+impl CountDownLatch {
+    /// The name, before the name mapper.
+    pub fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    forward! { CountDownLatch:
+        /// Sets the count, unless the latch is counting. Returns whether it did.
+        fn try_set_count(count: u64) -> bool;
+        /// Lowers the count by one, and at zero lets the waiters go.
+        fn count_down() -> ();
+        /// The count; 0 if it is not counting.
+        fn count() -> u64;
+        /// Waits until the count is zero.
+        fn wait() -> ();
+        /// Waits up to `wait` for the count to be zero; then [`Error::Busy`](crate::Error::Busy).
+        fn wait_for(wait: Duration) -> ();
+        /// Removes the latch, and lets the waiters go. Returns whether it was counting.
+        fn delete() -> bool;
+    }
+}

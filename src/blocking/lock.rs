@@ -1,0 +1,172 @@
+use std::time::Duration;
+
+use super::{Guard, Hold, driver};
+use crate::{Error, Holder, Owner, Result, clock::Tick};
+
+/// The longest that a refused call waits for its traces in Redis to be removed.
+const TIDYING: Duration = Duration::from_millis(50);
+
+thread_local! {
+    static OWNER: Owner = Owner::new();
+}
+
+/// The calling thread's owner. A thread that is ending, and has dropped its own, gets a new one.
+fn current_thread() -> Owner {
+    OWNER.try_with(Owner::clone).unwrap_or_default()
+}
+
+/// A handle to a named lock of any kind. It holds nothing, and is cheap to clone and to share.
+///
+/// The calling thread is the owner, so it re-enters through any handle of the same client.
+///
+/// ```no_run
+/// # let client: redisson_lock::blocking::Client = todo!();
+/// use std::time::Duration;
+///
+/// let lock = client.get_lock("invoice:7").with_lease(Duration::from_secs(10));
+/// let _guard = lock.try_lock_for(Duration::from_secs(1))?;
+/// assert!(lock.is_held_by_current_thread()?);
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Lock {
+    pub(super) inner: crate::Lock,
+}
+
+impl Lock {
+    /// The name, before the name mapper; for a multi-lock, those of its members.
+    pub fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// Makes its holds end after `lease`, without renewal: Redisson's `leaseTime`.
+    #[must_use]
+    pub fn with_lease(self, lease: Duration) -> Self {
+        Self { inner: self.inner.with_lease(lease) }
+    }
+
+    /// Makes its holds end after `most`, though they are renewed until then.
+    #[must_use]
+    pub fn with_max_hold(self, most: Duration) -> Self {
+        Self { inner: self.inner.with_max_hold(most) }
+    }
+
+    /// Waits for the lock for as long as it takes.
+    #[track_caller]
+    pub fn lock(&self) -> Result<Guard> {
+        self.try_lock_for(Duration::MAX)
+    }
+
+    /// Takes the lock if it is free; otherwise [`Error::Busy`].
+    #[track_caller]
+    pub fn try_lock(&self) -> Result<Guard> {
+        self.try_lock_for(Duration::ZERO)
+    }
+
+    /// Waits up to `wait` for the lock; then [`Error::Busy`].
+    ///
+    /// See the async [`try_lock_for`](crate::Lock::try_lock_for).
+    #[track_caller]
+    pub fn try_lock_for(&self, wait: Duration) -> Result<Guard> {
+        let lock = self.inner.clone().with_owner(&current_thread());
+        let attempt = lock.try_lock_for(wait);
+        let guard = driver::call(self.name(), async {
+            let result = attempt.await;
+            if let Err(Error::Busy { .. }) = result {
+                self.tidy().await;
+            }
+            result
+        });
+        guard.map(Guard::new)
+    }
+
+    /// Gives back a place in a fair queue, or some members of a multi-lock, before a caller that was
+    /// refused can end the process. Beside other callers, what is owed may be theirs, and they send it.
+    async fn tidy(&self) {
+        let (members, deadline) = (&self.inner.members.list, Tick::now() + TIDYING);
+        let owing = || members.iter().any(|member| member.target.engine.transport.has_debts());
+        while driver::is_only_caller() && owing() && Tick::now() < deadline {
+            tokio::time::sleep(Duration::from_micros(100)).await;
+        }
+    }
+
+    /// Waits for the lock, does `work` under it, and releases it.
+    ///
+    /// A thread cannot be stopped from outside, so long work should check [`Hold::is_valid`]. If the
+    /// hold did not last to the end, the result is [`Error::Lost`].
+    #[track_caller]
+    pub fn run<T>(&self, work: impl FnOnce(Hold) -> T) -> Result<T> {
+        self.try_run(Duration::MAX, work)
+    }
+
+    /// As [`run`](Self::run), but waits only as [`try_lock_for`](Self::try_lock_for) does.
+    #[track_caller]
+    pub fn try_run<T>(&self, wait: Duration, work: impl FnOnce(Hold) -> T) -> Result<T> {
+        let guard = self.try_lock_for(wait)?;
+        let value = work(guard.clone());
+        match guard.unlock() {
+            Err(lost @ Error::Lost { .. }) => Err(lost),
+            // The hold lasted to the end, and the release is still being retried.
+            _ => Ok(value),
+        }
+    }
+
+    /// Whether this thread holds it, as Redis confirms: `isHeldByCurrentThread`.
+    pub fn is_held_by_current_thread(&self) -> Result<bool> {
+        Ok(self.hold_count()? > 0)
+    }
+
+    /// How often this thread has entered, as Redis has it: `getHoldCount`.
+    pub fn hold_count(&self) -> Result<u32> {
+        let owner = current_thread();
+        driver::call(self.name(), async {
+            self.inner.members.first()?.target.check()?;
+            match owner.0.holding(&self.inner.members) {
+                Some(holding) => holding.count().await,
+                None => Ok(0),
+            }
+        })
+    }
+
+    forward! { Lock:
+        /// Whether anybody holds it.
+        fn is_locked() -> bool;
+        /// The time until it expires, or `None` if it is free.
+        fn remaining_lease() -> Option<Duration>;
+        /// Its holder, in one read.
+        fn holder() -> Option<Holder>;
+        /// Frees it whoever holds it, and returns whether anybody did.
+        fn force_unlock() -> bool;
+        /// Frees it whoever holds it, and returns whose holds it ended.
+        fn evict() -> Vec<Holder>;
+        /// A fenced lock's latest token, whoever got it, or 0.
+        fn current_token() -> u64;
+    }
+}
+
+/// The two sides of a read-write lock. A thread that writes may also read, but not the reverse.
+///
+/// ```no_run
+/// # let client: redisson_lock::blocking::Client = todo!();
+/// let prices = client.get_read_write_lock("prices");
+/// let writing = prices.write_lock().lock()?;
+/// let _reading = prices.read_lock().lock()?;
+/// writing.unlock()?; // other readers may now come in
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct ReadWriteLock {
+    pub(super) inner: crate::ReadWriteLock,
+}
+
+impl ReadWriteLock {
+    /// The side that many can hold at once.
+    pub fn read_lock(&self) -> Lock {
+        Lock { inner: self.inner.read_lock() }
+    }
+
+    /// The side that excludes everybody else.
+    pub fn write_lock(&self) -> Lock {
+        Lock { inner: self.inner.write_lock() }
+    }
+}

@@ -1,0 +1,97 @@
+use std::{sync::Arc, time::Duration};
+
+use super::driver;
+use crate::Result;
+
+/// A handle to a number of permits that anybody may take and give: Redisson's `RSemaphore`.
+///
+/// ```no_run
+/// # let client: redisson_lock::blocking::Client = todo!();
+/// let exports = client.get_semaphore("exports");
+/// exports.try_set_permits(4)?;
+/// let _permit = exports.acquire(1)?;
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Semaphore {
+    pub(super) inner: crate::Semaphore,
+}
+
+/// Permits taken from a [`Semaphore`]. Dropping it gives them back, and waits for Redis.
+///
+/// ```no_run
+/// # let exports: redisson_lock::blocking::Semaphore = todo!();
+/// let permit = exports.acquire(2)?;
+/// std::thread::spawn(move || permit.release()); // permits have no owner
+/// # Ok::<_, redisson_lock::Error>(())
+/// ```
+#[must_use = "the permits are given back as soon as this is dropped"]
+#[derive(Debug)]
+pub struct Permit {
+    name: Arc<str>,
+    inner: Option<crate::Permit>,
+}
+
+impl Semaphore {
+    /// The name, before the name mapper.
+    pub fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    /// Waits for `permits` for as long as it takes.
+    pub fn acquire(&self, permits: u32) -> Result<Permit> {
+        self.try_acquire_for(permits, Duration::MAX)
+    }
+
+    /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    pub fn try_acquire(&self, permits: u32) -> Result<Permit> {
+        self.try_acquire_for(permits, Duration::ZERO)
+    }
+
+    /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    pub fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<Permit> {
+        let permit = driver::call(self.name(), self.inner.try_acquire_for(permits, wait))?;
+        Ok(Permit { name: self.name().into(), inner: Some(permit) })
+    }
+
+    forward! { Semaphore:
+        /// Sets the number of permits, unless it has been set. Returns whether it did.
+        fn try_set_permits(permits: u32) -> bool;
+        /// Adds `permits`, whoever took them.
+        fn release(permits: u32) -> ();
+        /// Adds `permits`, unless the semaphore is absent. Returns whether it added any.
+        fn release_if_exists(permits: u32) -> bool;
+        /// Adds permits, or with a negative number removes some.
+        fn add_permits(permits: i32) -> ();
+        /// The permits that are there now.
+        fn available_permits() -> i64;
+        /// Takes all that are there, for good, and returns their number.
+        fn drain_permits() -> i64;
+        /// Removes the semaphore. Returns whether it was there.
+        fn delete() -> bool;
+    }
+}
+
+impl Permit {
+    /// Gives them back, and says whether Redis has confirmed that.
+    pub fn release(mut self) -> Result<()> {
+        self.give_back()
+    }
+
+    /// Keeps them taken, for [`Semaphore::release`] to give back.
+    pub fn forget(mut self) {
+        if let Some(permit) = self.inner.take() {
+            permit.forget();
+        }
+    }
+
+    fn give_back(&mut self) -> Result<()> {
+        self.inner.take().map_or(Ok(()), |permit| driver::finish(&self.name, permit.release()))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let _ = self.give_back();
+    }
+}
