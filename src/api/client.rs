@@ -12,6 +12,14 @@ use crate::{
 /// Its commands run on the tokio runtime that it was connected on, which needs I/O and time enabled.
 /// A thread of its own renews the holds. The `get_` methods do no I/O: a name that cannot be used
 /// (empty, or over 64 KiB) is reported by the handle's calls.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example() -> Result<()> {
+/// let client = Client::connect("redis://127.0.0.1:6379").await?;
+/// client.get_lock("product:42").run(|_hold| async { /* sell one */ }).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client {
     pub(crate) engine: Arc<Engine>,
@@ -19,16 +27,39 @@ pub struct Client {
 
 impl Client {
     /// Connects with the default settings. See [`Config::from_url`] for the forms of URL.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example() -> Result<()> {
+    /// let client = Client::connect("redis://app:secret@127.0.0.1:6379/2").await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn connect(url: &str) -> Result<Self> {
         Self::with_config(Config::from_url(url)?).await
     }
 
     /// Connects. A server that cannot be reached, or refuses the login, is an error at once.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example() -> Result<()> {
+    /// let config = Config::from_url("redis://127.0.0.1")?.with_watchdog_timeout(Duration::from_secs(10));
+    /// let client = Client::with_config(config).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn with_config(config: Config) -> Result<Self> {
         Ok(Self { engine: Engine::connect(config).await? })
     }
 
     /// The UUID that this client's owners start with in Redis.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let holder = client.get_lock("job").holder().await?;
+    /// let ours = holder.is_some_and(|holder| holder.owner.starts_with(client.id()));
+    /// # Ok(()) }
+    /// ```
     pub fn id(&self) -> &str {
         &self.engine.id
     }
@@ -47,43 +78,102 @@ impl Client {
     }
 
     /// The reentrant lock: Redisson's `getLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_lock("product:42").lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Exclusive::plain, true)
     }
 
     /// A lock that Java and Rust waiters get in their order of arrival: `getFairLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_fair_lock("printer").lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_fair_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Fair::new, true)
     }
 
     /// A lock whose holds have a rising [`token`](crate::Hold::token): `getFencedLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_fenced_lock("ledger").lock().await?;
+    /// assert!(guard.token().is_some());
+    /// # Ok(()) }
+    /// ```
     pub fn get_fenced_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Exclusive::fenced, true)
     }
 
     /// A lock that uses no pub/sub, so that its waiters poll: `getSpinLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_spin_lock("session:7").lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_spin_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Exclusive::spin, true)
     }
 
     /// A lock whose owner gets [`Error::Deadlock`](crate::Error::Deadlock) if it locks again:
     /// `getNonReentrantLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let lock = client.get_non_reentrant_lock("import").with_owner(&Owner::new());
+    /// let guard = lock.lock().await?;
+    /// assert!(matches!(lock.lock().await, Err(Error::Deadlock { .. })));
+    /// # Ok(()) }
+    /// ```
     pub fn get_non_reentrant_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Exclusive::plain, false)
     }
 
     /// The fair form of [`get_non_reentrant_lock`](Self::get_non_reentrant_lock).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_non_reentrant_fair_lock("import").lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_non_reentrant_fair_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Fair::new, false)
     }
 
     /// A lock for Java code that predates Redisson: a string whose value is its expiry in Unix ms,
     /// taken with `SETNX` or `GETSET`. Its waiters poll.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_timestamp_lock("legacy:stock").lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_timestamp_lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock(name.as_ref(), Timestamp::new, true)
     }
 
     /// Many readers or one writer: `getReadWriteLock`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let reading = client.get_read_write_lock("prices").read_lock().lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_read_write_lock(&self, name: impl AsRef<str>) -> ReadWriteLock {
         let name = name.as_ref();
         ReadWriteLock {
@@ -94,22 +184,52 @@ impl Client {
 
     /// A lock that is held when all of `locks` are: `getMultiLock`. They may be of any kinds and
     /// clients, in any order; one that is repeated counts once.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let both = client.get_multi_lock(["account:1", "account:2"].map(|name| client.get_lock(name)));
+    /// both.run(|_hold| async { /* transfer */ }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_multi_lock(&self, locks: impl IntoIterator<Item = Lock>) -> Lock {
         Lock { members: Members::combine(locks.into_iter().map(|lock| lock.members), false) }
     }
 
     /// A lock that is held while more than half of `locks` are: `getRedLock`. Each is usually the
     /// same name on a server of its own.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(a: Client, b: Client, c: Client) -> Result<()> {
+    /// let lock = a.get_red_lock([&a, &b, &c].map(|server| server.get_lock("leader")));
+    /// let guard = lock.lock().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_red_lock(&self, locks: impl IntoIterator<Item = Lock>) -> Lock {
         Lock { members: Members::combine(locks.into_iter().map(|lock| lock.members), true) }
     }
 
     /// Permits without owners or leases: `getSemaphore`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let permit = client.get_semaphore("exports").acquire(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_semaphore(&self, name: impl AsRef<str>) -> Semaphore {
         Semaphore::new(&self.engine, name.as_ref())
     }
 
     /// Permits with ids and leases: `getPermitExpirableSemaphore`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let permit = client.get_permit_expirable_semaphore("licences").acquire(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_permit_expirable_semaphore(
         &self,
         name: impl AsRef<str>,
@@ -118,6 +238,13 @@ impl Client {
     }
 
     /// A count that callers wait to reach zero: `getCountDownLatch`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// client.get_count_down_latch("migrated").wait().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn get_count_down_latch(&self, name: impl AsRef<str>) -> CountDownLatch {
         CountDownLatch::new(&self.engine, name.as_ref())
     }
@@ -127,6 +254,14 @@ impl Client {
     /// Waiters fail with [`Error::Closed`](crate::Error::Closed). Every hold turns invalid and is then
     /// released, so finish the work under your guards first. It waits for Redis up to the response
     /// timeout. A client that is simply dropped closes when its last guard has gone.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// client.shutdown().await;
+    /// assert!(matches!(client.get_lock("job").lock().await, Err(Error::Closed { .. })));
+    /// # Ok(()) }
+    /// ```
     pub async fn shutdown(&self) {
         self.engine.shutdown().await;
     }

@@ -9,6 +9,17 @@ use crate::{
 /// One entry into a lock. Dropping it releases that entry, and the last to go frees the lock.
 ///
 /// A drop does not wait for Redis; [`unlock`](Self::unlock) does, and says whether the hold lasted.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(lock: Lock) -> Result<()> {
+/// let guard = lock.lock().await?;
+/// tokio::spawn(async move {
+///     // The guard can move to another task.
+///     guard.unlock().await
+/// });
+/// # Ok(()) }
+/// ```
 #[must_use = "the lock is released as soon as the guard is dropped"]
 pub struct Guard {
     hold: Hold,
@@ -24,6 +35,15 @@ impl Guard {
     ///
     /// [`Error::Lost`] means that the hold had ended before. After any other error, and if this future
     /// is dropped, the release is still retried.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// if let Err(Error::Lost { .. }) = guard.unlock().await {
+    ///     println!("the work was not protected to its end");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn unlock(self) -> Result<()> {
         self.shares.release(None).await
     }
@@ -32,6 +52,14 @@ impl Guard {
     ///
     /// If the owner has other guards, they keep it, and the last of them leaves what remains of `time`.
     /// After [`Error::Invalid`] the lock runs out with the lease that it has.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// // Nobody runs this job again within a minute.
+    /// guard.expire_in(Duration::from_secs(60)).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn expire_in(self, time: Duration) -> Result<()> {
         self.shares.release(Some(time)).await
     }
@@ -52,12 +80,30 @@ impl fmt::Debug for Guard {
 }
 
 /// A view of a hold, which can neither acquire nor release. A clone does not keep the lock.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(guard: Guard) -> Result<()> {
+/// let hold: Hold = (*guard).clone();
+/// drop(guard);
+/// assert!(!hold.is_valid());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Hold(pub(crate) Holding);
 
 impl Hold {
     /// Whether the hold can still be trusted. It does no I/O, turns false before the lease can expire
     /// in Redis, and stays false.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// while guard.is_valid() {
+    ///     // one short step of the work
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn is_valid(&self) -> bool {
         self.0.check().is_ok()
     }
@@ -66,27 +112,67 @@ impl Hold {
     ///
     /// While it is awaited, a forced unlock is noticed at once, or within a second for the kinds that
     /// announce none. Otherwise the next renewal notices it.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// # let work = async {};
+    /// tokio::select! {
+    ///     () = work => guard.unlock().await?,
+    ///     lost = guard.lost() => return Err(lost),
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn lost(&self) -> Error {
         self.0.lost().await
     }
 
     /// Asks Redis whether the hold stands: `isHeldByCurrentThread`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// assert!(guard.is_held().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn is_held(&self) -> Result<bool> {
         Ok(self.hold_count().await? > 0)
     }
 
     /// Asks Redis how often the owner has entered, or 0 if the hold has ended: `getHoldCount`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// assert_eq!(guard.hold_count().await?, 1);
+    /// # Ok(()) }
+    /// ```
     pub async fn hold_count(&self) -> Result<u32> {
         self.0.count().await
     }
 
     /// Makes the hold last at least `time` from now, past a fixed lease or a maximum hold too.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// guard.extend(Duration::from_secs(120)).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn extend(&self, time: Duration) -> Result<()> {
         self.0.extend(time).await
     }
 
     /// A fenced lock's token, higher than that of any earlier hold in either language. Re-entry keeps
     /// it. `None` for other kinds and for multi-locks.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_fenced_lock("ledger").lock().await?;
+    /// let token = guard.token().expect("a fenced lock has tokens");
+    /// # Ok(()) }
+    /// ```
     pub fn token(&self) -> Option<u64> {
         let [only] = &self.0.tenures[..] else { return None };
         (only.target().traits.access == Access::Exclusive && only.grant > 0).then_some(only.grant)
@@ -94,6 +180,13 @@ impl Hold {
 
     /// The owner as Redis has it, `<client uuid>:<number>`; for a multi-lock, that of one member.
     /// Empty for permits.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(guard: Guard) -> Result<()> {
+    /// println!("holding as {}", guard.owner());
+    /// # Ok(()) }
+    /// ```
     pub fn owner(&self) -> &str {
         match &self.0.tenures[0] {
             permits if matches!(permits.target().traits.access, Access::Permits(_)) => "",

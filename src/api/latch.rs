@@ -9,6 +9,16 @@ use crate::{
 /// A handle to a count that callers wait to reach zero: Redisson's `RCountDownLatch`.
 ///
 /// A request that is retried applies once.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(client: Client) -> Result<()> {
+/// let shards = client.get_count_down_latch("shards");
+/// shards.try_set_count(1).await?;
+/// shards.count_down().await?;
+/// shards.wait().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct CountDownLatch {
     target: Arc<Target>,
@@ -22,11 +32,25 @@ impl CountDownLatch {
     }
 
     /// The name, before the name mapper.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_count_down_latch("shards").name(), "shards");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         &self.target.name
     }
 
     /// Sets the count, unless the latch is counting. Returns whether it did.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// let started = shards.try_set_count(8).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn try_set_count(&self, count: u64) -> Result<bool> {
         let too_large =
             |_| self.target.invalid(format!("the count {count} does not fit in Java's 64 bits"));
@@ -35,27 +59,62 @@ impl CountDownLatch {
     }
 
     /// Lowers the count by one, and at zero lets the waiters go.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// shards.count_down().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn count_down(&self) -> Result<()> {
         self.target.call_once(|receipt| self.protocol.count_down(receipt)).await.map(drop)
     }
 
     /// The count; 0 if it is not counting.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// println!("{} to go", shards.count().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn count(&self) -> Result<u64> {
         Ok(self.target.number(self.target.call(self.protocol.count()).await?)?.max(0) as u64)
     }
 
     /// Waits until the count is zero: Java's `await`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// shards.wait().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn wait(&self) -> Result<()> {
         self.wait_for(Duration::MAX).await
     }
 
     /// Waits up to `wait` for the count to be zero; then [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// shards.wait_for(Duration::from_secs(60)).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn wait_for(&self, wait: Duration) -> Result<()> {
         hold::pass(&self.target, Wait::new(wait, self.target.engine.config(), Location::caller()))
             .await
     }
 
     /// Removes the latch, and lets the waiters go. Returns whether it was counting.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(shards: CountDownLatch) -> Result<()> {
+    /// shards.delete().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn delete(&self) -> Result<bool> {
         Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
     }

@@ -14,12 +14,31 @@ use crate::{
 /// To re-enter, nest [`run`](Self::run) or use [`with_owner`](Self::with_owner).
 ///
 /// Any of its futures may be dropped at any time: a grant that was on its way is released.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(client: Client) -> Result<()> {
+/// let lock = client.get_lock("product:42");
+/// let guard = lock.lock().await?;
+/// // Java and Rust are both kept out here.
+/// guard.unlock().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Lock {
     pub(crate) members: Members,
 }
 
 /// Who holds a lock, as [`Lock::holder`] read it.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(lock: Lock) -> Result<()> {
+/// if let Some(Holder { owner, remaining, .. }) = lock.holder().await? {
+///     println!("{owner} has it for another {remaining:?}");
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Holder {
@@ -33,6 +52,13 @@ pub struct Holder {
 
 impl Lock {
     /// The name, before the name mapper; for a multi-lock, those of its members.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_lock("job").name(), "job");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         &self.members.name
     }
@@ -45,6 +71,13 @@ impl Lock {
     /// Makes its holds end after `lease`, without renewal: Redisson's `leaseTime`.
     ///
     /// It must be between 1 ms and 100 years. On re-entry, the outermost hold's lease rules.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.with_lease(Duration::from_secs(10)).lock().await?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_lease(self, lease: Duration) -> Self {
         self.with(|member| member.terms.fixed = Some(lease))
@@ -52,12 +85,27 @@ impl Lock {
 
     /// Makes its holds end after `most`, though they are renewed until then, so that neither a
     /// crash nor a hung job keeps the lock for long.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// lock.with_max_hold(Duration::from_secs(600)).run(|_hold| async { /* report */ }).await?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_max_hold(self, most: Duration) -> Self {
         self.with(|member| member.terms.max_hold = Some(most))
     }
 
     /// Makes its calls lock as `owner`, and so re-enter: Redisson's explicit thread id.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let mine = lock.with_owner(&Owner::new());
+    /// let (outer, inner) = (mine.lock().await?, mine.lock().await?);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_owner(self, owner: &Owner) -> Self {
         self.with(|member| member.owner = Some(owner.0.clone()))
@@ -67,12 +115,30 @@ impl Lock {
     ///
     /// It rides out a server that does not answer for the
     /// [outage timeout](crate::Config::with_outage_timeout), and then fails.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.lock().await?;
+    /// guard.unlock().await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn lock(&self) -> impl Future<Output = Result<Guard>> + Send {
         self.try_lock_for(Duration::MAX)
     }
 
     /// Takes the lock if it is free; otherwise [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// match lock.try_lock().await {
+    ///     Err(Error::Busy { .. }) => println!("somebody else is on it"),
+    ///     guard => guard?.unlock().await?,
+    /// }
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_lock(&self) -> impl Future<Output = Result<Guard>> + Send {
         self.try_lock_for(Duration::ZERO)
@@ -82,6 +148,13 @@ impl Lock {
     ///
     /// The wait bounds the whole call, except that its first request always gets 250 ms for an answer.
     /// A wait of zero is [`try_lock`](Self::try_lock).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.try_lock_for(Duration::from_secs(5)).await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_lock_for(&self, wait: Duration) -> impl Future<Output = Result<Guard>> + Send {
         let location = Location::caller();
@@ -93,6 +166,15 @@ impl Lock {
     /// If the hold is lost, the work is dropped at its next await and the result is
     /// [`Error::Lost`](crate::Error::Lost). A `run` on the same name inside the work re-enters;
     /// tasks that the work spawns do not.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let inner = |hold: Hold| async move { hold.hold_count().await };
+    /// let count = lock.run(|_hold| lock.run(inner)).await???;
+    /// assert_eq!(count, 2);
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn run<F: Future>(
         &self,
@@ -102,6 +184,13 @@ impl Lock {
     }
 
     /// As [`run`](Self::run), but waits only as [`try_lock_for`](Self::try_lock_for) does.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let sum = lock.try_run(Duration::from_secs(5), |_hold| async { 1 + 1 }).await?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_run<F: Future>(
         &self,
@@ -112,6 +201,14 @@ impl Lock {
     }
 
     /// Whether anybody holds it; for a multi-lock, enough of its members to keep a caller out.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.lock().await?;
+    /// assert!(lock.is_locked().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn is_locked(&self) -> Result<bool> {
         let spare = self.members.list.len().saturating_sub(self.members.needed);
         Ok(self.each(Member::holders).await?.iter().filter(|holders| !holders.is_empty()).count()
@@ -119,11 +216,26 @@ impl Lock {
     }
 
     /// The time until it expires, or `None` if it is free.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let left = lock.remaining_lease().await?.unwrap_or_default();
+    /// # Ok(()) }
+    /// ```
     pub async fn remaining_lease(&self) -> Result<Option<Duration>> {
         Ok(self.holder().await?.map(|holder| holder.remaining))
     }
 
     /// Its holder, in one read. Of several readers or members, it gives one.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.lock().await?;
+    /// assert_eq!(lock.holder().await?.unwrap().owner, guard.owner());
+    /// # Ok(()) }
+    /// ```
     pub async fn holder(&self) -> Result<Option<Holder>> {
         Ok(self.each(Member::holders).await?.into_iter().flatten().next())
     }
@@ -133,16 +245,43 @@ impl Lock {
     ///
     /// A request without an answer is never repeated, since that could hit the next holder: it is
     /// [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// if lock.force_unlock().await? {
+    ///     println!("somebody had it");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn force_unlock(&self) -> Result<bool> {
         Ok(!self.evict().await?.is_empty())
     }
 
     /// As [`force_unlock`](Self::force_unlock), but returns whose holds it ended.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// for holder in lock.evict().await? {
+    ///     println!("took it from {}", holder.owner);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn evict(&self) -> Result<Vec<Holder>> {
         Ok(self.each(Member::force_unlock).await?.concat())
     }
 
     /// A fenced lock's latest token, whoever got it, or 0: Redisson's `getToken`.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let lock = client.get_fenced_lock("ledger");
+    /// let guard = lock.lock().await?;
+    /// assert_eq!(guard.token(), Some(lock.current_token().await?));
+    /// # Ok(()) }
+    /// ```
     pub async fn current_token(&self) -> Result<u64> {
         let Member { target, kind, .. } = self.members.first()?;
         let token = kind.token().filter(|_| self.members.list.len() == 1);
@@ -186,6 +325,16 @@ impl fmt::Debug for Lock {
 /// An owner that writes may also read, and keep reading after it stops writing. An owner that only
 /// reads cannot start to write: that is [`Error::Deadlock`](crate::Error::Deadlock). While a writer of
 /// this client waits, its new readers wait behind it.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(client: Client) -> Result<()> {
+/// let (prices, me) = (client.get_read_write_lock("prices"), Owner::new());
+/// let writing = prices.write_lock().with_owner(&me).lock().await?;
+/// let reading = prices.read_lock().with_owner(&me).lock().await?;
+/// writing.unlock().await?; // Other readers may join now.
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ReadWriteLock {
     pub(super) read: Lock,
@@ -194,11 +343,26 @@ pub struct ReadWriteLock {
 
 impl ReadWriteLock {
     /// The side that many can hold at once.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(prices: ReadWriteLock) -> Result<()> {
+    /// let lock = prices.read_lock();
+    /// let (one, another) = (lock.lock().await?, lock.lock().await?);
+    /// # Ok(()) }
+    /// ```
     pub fn read_lock(&self) -> Lock {
         self.read.clone()
     }
 
     /// The side that excludes everybody else.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(prices: ReadWriteLock) -> Result<()> {
+    /// prices.write_lock().run(|_hold| async { /* update */ }).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn write_lock(&self) -> Lock {
         self.write.clone()
     }

@@ -5,11 +5,28 @@ use crate::hold::Seats;
 /// An identity that re-enters: all who lock with it count as one Java thread.
 ///
 /// Clones are the same owner. See [`Lock::with_owner`](crate::Lock::with_owner).
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(lock: Lock) -> Result<()> {
+/// let mine = lock.with_owner(&Owner::new());
+/// let (outer, inner) = (mine.lock().await?, mine.lock().await?);
+/// assert_eq!(inner.hold_count().await?, 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct Owner(pub(crate) Arc<Seats>);
 
 impl Owner {
     /// An owner unlike any other.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.clone().with_owner(&Owner::new()).lock().await?;
+    /// assert!(lock.with_owner(&Owner::new()).try_lock().await.is_err());
+    /// # Ok(()) }
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }

@@ -17,6 +17,15 @@ const MOST_AT_ONCE: u32 = 1000;
 ///
 /// By default a permit is renewed while it is held, so a crash returns it and a long job keeps it.
 /// Ids are the 32 hex digits that Java has, and can be passed between the languages.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(client: Client) -> Result<()> {
+/// let licences = client.get_permit_expirable_semaphore("licences");
+/// licences.try_set_permits(10).await?;
+/// let permit = licences.acquire(1).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct PermitExpirableSemaphore {
     target: Arc<Target>,
@@ -25,6 +34,14 @@ pub struct PermitExpirableSemaphore {
 }
 
 /// Permits taken from a [`PermitExpirableSemaphore`]. Dropping it gives them back.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+/// let permit = licences.acquire(1).await?;
+/// assert!(permit.is_valid());
+/// # Ok(()) }
+/// ```
 #[must_use = "the permits are given back as soon as this is dropped"]
 #[derive(Debug)]
 pub struct ExpirablePermit {
@@ -39,11 +56,25 @@ impl PermitExpirableSemaphore {
     }
 
     /// The name, before the name mapper.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_permit_expirable_semaphore("licences").name(), "licences");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         &self.target.name
     }
 
     /// Makes its permits end after `lease`, without renewal.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let permit = licences.with_lease(Duration::from_secs(60)).acquire(1).await?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.terms.fixed = Some(lease);
@@ -51,16 +82,37 @@ impl PermitExpirableSemaphore {
     }
 
     /// Waits for `permits`, 1 to 1,000, for as long as it takes. If the future is dropped, it takes none.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let permit = licences.acquire(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn acquire(&self, permits: u32) -> Result<ExpirablePermit> {
         self.try_acquire_for(permits, Duration::MAX).await
     }
 
     /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let room = licences.try_acquire(1).await.is_ok();
+    /// # Ok(()) }
+    /// ```
     pub async fn try_acquire(&self, permits: u32) -> Result<ExpirablePermit> {
         self.try_acquire_for(permits, Duration::ZERO).await
     }
 
     /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let permit = licences.try_acquire_for(1, Duration::from_secs(5)).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<ExpirablePermit> {
         if !(1..=MOST_AT_ONCE).contains(&permits) {
             return Err(self
@@ -72,6 +124,13 @@ impl PermitExpirableSemaphore {
 
     /// Takes charge of a live permit that somebody else acquired, with this handle's lease or renewal.
     /// One that has expired or was released is [`Error::Lost`](crate::Error::Lost).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let permit = licences.adopt(id).await?; // `id` came from Java
+    /// # Ok(()) }
+    /// ```
     pub async fn adopt(&self, id: &str) -> Result<ExpirablePermit> {
         self.take(vec![self.parse(id)?], true, Duration::ZERO).await
     }
@@ -99,18 +158,39 @@ impl PermitExpirableSemaphore {
     }
 
     /// Gives back the permit `id`, whoever took it. Returns false if it had expired or was released.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let was_live = licences.release(id).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn release(&self, id: &str) -> Result<bool> {
         let id = self.raw(id)?;
         Ok(self.target.call_once(|receipt| self.protocol.release_id(receipt, &id)).await? == 1)
     }
 
     /// Makes the permit `id` end after `lease`, or with `None` never. Returns whether it was live.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// licences.update_lease(id, Some(Duration::from_secs(60))).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn update_lease(&self, id: &str, lease: Option<Duration>) -> Result<bool> {
         lease.map_or(Ok(()), |lease| check_lease(self.name(), "lease", lease))?;
         Ok(self.target.call(self.protocol.set_lease(&self.raw(id)?, lease)).await? != Reply::Absent)
     }
 
     /// The time that the permit `id` has left: `Duration::MAX` if it never ends, `None` unless it is live.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let live = licences.remaining_lease(id).await?.is_some();
+    /// # Ok(()) }
+    /// ```
     pub async fn remaining_lease(&self, id: &str) -> Result<Option<Duration>> {
         Ok(match self.target.call(self.protocol.remaining(&self.raw(id)?)).await? {
             Reply::Done(ms) => Some(u64::try_from(ms).map_or(Duration::MAX, Duration::from_millis)),
@@ -119,6 +199,13 @@ impl PermitExpirableSemaphore {
     }
 
     /// Sets the number of permits, unless it has been set. Returns whether it did.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let first = licences.try_set_permits(10).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
         let permits = count(&self.target, permits)?;
         Ok(self.target.call_once(|receipt| self.protocol.counter.try_set(receipt, permits)).await?
@@ -126,12 +213,26 @@ impl PermitExpirableSemaphore {
     }
 
     /// Sets the total of available and acquired permits.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// licences.set_permits(20).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn set_permits(&self, permits: u32) -> Result<()> {
         let permits = count(&self.target, permits)?;
         self.target.call_once(|receipt| self.protocol.set(receipt, permits)).await.map(drop)
     }
 
     /// Adds permits, or with a negative number removes some, even to below zero.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// licences.add_permits(5).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn add_permits(&self, permits: i32) -> Result<()> {
         self.target
             .call_once(|receipt| self.protocol.counter.add(receipt, permits.into()))
@@ -140,16 +241,37 @@ impl PermitExpirableSemaphore {
     }
 
     /// The permits that can be taken now.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// println!("{} free", licences.available_permits().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn available_permits(&self) -> Result<i64> {
         self.number(0).await
     }
 
     /// The permits that are taken and live.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// println!("{} in use", licences.acquired_permits().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn acquired_permits(&self) -> Result<i64> {
         self.number(1).await
     }
 
     /// The total of available and acquired permits.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// println!("{} in all", licences.permits().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn permits(&self) -> Result<i64> {
         self.number(2).await
     }
@@ -165,6 +287,13 @@ impl PermitExpirableSemaphore {
     }
 
     /// Removes the semaphore and its permits. Returns whether it was there.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// licences.delete().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn delete(&self) -> Result<bool> {
         Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
     }
@@ -172,21 +301,49 @@ impl PermitExpirableSemaphore {
 
 impl ExpirablePermit {
     /// The id of the permit, or of the first of several.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// assert_eq!(licences.acquire(1).await?.id().len(), 32);
+    /// # Ok(()) }
+    /// ```
     pub fn id(&self) -> &str {
         &self.ids[0]
     }
 
     /// The ids of all its permits.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// assert_eq!(licences.acquire(3).await?.ids().len(), 3);
+    /// # Ok(()) }
+    /// ```
     pub fn ids(&self) -> &[String] {
         &self.ids
     }
 
     /// Gives them back, as [`Guard::unlock`] does a lock.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// licences.acquire(1).await?.release().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn release(self) -> Result<()> {
         self.guard.unlock().await
     }
 
     /// Stops renewing, and leaves them taken for whoever gets the ids, until their lease ends.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {
+    /// let for_java = licences.with_lease(Duration::from_secs(60)).acquire(1).await?.into_ids();
+    /// # Ok(()) }
+    /// ```
     pub fn into_ids(self) -> Vec<String> {
         self.guard.shares.forget();
         self.ids

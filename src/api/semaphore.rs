@@ -11,6 +11,15 @@ use crate::{
 /// Permits have no lease, so those of a process that crashes are gone; see
 /// [`PermitExpirableSemaphore`](crate::PermitExpirableSemaphore). A request that is retried applies once.
 /// Numbers of permits must fit in Java's `int`.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(client: Client) -> Result<()> {
+/// let exports = client.get_semaphore("exports");
+/// exports.try_set_permits(3).await?;
+/// let permit = exports.acquire(1).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Semaphore {
     target: Arc<Target>,
@@ -18,6 +27,14 @@ pub struct Semaphore {
 }
 
 /// Permits taken from a [`Semaphore`]. Dropping it gives them back.
+///
+/// ```
+/// # use {redisson_lock::*, std::time::Duration};
+/// # async fn example(exports: Semaphore) -> Result<()> {
+/// let permit = exports.acquire(2).await?;
+/// drop(permit);
+/// # Ok(()) }
+/// ```
 #[must_use = "the permits are given back as soon as this is dropped"]
 pub struct Permit(Option<Shares>);
 
@@ -34,27 +51,62 @@ impl Semaphore {
     }
 
     /// The name, before the name mapper.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_semaphore("exports").name(), "exports");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         &self.target.name
     }
 
     /// Sets the number of permits, unless it has been set. Returns whether it did.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let first = exports.try_set_permits(3).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
         let permits = count(&self.target, permits)?;
         Ok(self.target.call_once(|receipt| self.protocol.try_set(receipt, permits)).await? == 1)
     }
 
     /// Waits for `permits` for as long as it takes. If the future is dropped, it takes none.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let permit = exports.acquire(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn acquire(&self, permits: u32) -> Result<Permit> {
         self.try_acquire_for(permits, Duration::MAX).await
     }
 
     /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let room = exports.try_acquire(1).await.is_ok();
+    /// # Ok(()) }
+    /// ```
     pub async fn try_acquire(&self, permits: u32) -> Result<Permit> {
         self.try_acquire_for(permits, Duration::ZERO).await
     }
 
     /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let permit = exports.try_acquire_for(1, Duration::from_secs(5)).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<Permit> {
         if count(&self.target, permits)? == 0 {
             return self.target.check().map(|()| Permit(None));
@@ -67,11 +119,25 @@ impl Semaphore {
     }
 
     /// Adds `permits`, whoever took them: Java's bare `release`. See [`Permit::forget`].
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// exports.release(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn release(&self, permits: u32) -> Result<()> {
         self.add(count(&self.target, permits)?).await
     }
 
     /// As [`release`](Self::release), unless the semaphore is absent. Returns whether it added any.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let added = exports.release_if_exists(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn release_if_exists(&self, permits: u32) -> Result<bool> {
         let permits = count(&self.target, permits)?;
         Ok(permits > 0
@@ -83,6 +149,13 @@ impl Semaphore {
     }
 
     /// Adds permits, or with a negative number removes some, even to below zero.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// exports.add_permits(-2).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn add_permits(&self, permits: i32) -> Result<()> {
         self.add(permits.into()).await
     }
@@ -95,16 +168,37 @@ impl Semaphore {
     }
 
     /// The permits that are there now; 0 if none were ever set.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// println!("{} free", exports.available_permits().await?);
+    /// # Ok(()) }
+    /// ```
     pub async fn available_permits(&self) -> Result<i64> {
         self.target.number(self.target.call(self.protocol.available()).await?)
     }
 
     /// Takes all that are there, for good, and returns their number.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// let taken = exports.drain_permits().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn drain_permits(&self) -> Result<i64> {
         self.target.call_once(|receipt| self.protocol.drain(receipt)).await
     }
 
     /// Removes the semaphore. Returns whether it was there.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// exports.delete().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn delete(&self) -> Result<bool> {
         Ok(self.target.call_once(|receipt| self.protocol.delete(receipt)).await? == 1)
     }
@@ -112,6 +206,13 @@ impl Semaphore {
 
 impl Permit {
     /// Gives them back, and waits for Redis. After an error the request is still retried, for a minute.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// exports.acquire(1).await?.release().await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn release(self) -> Result<()> {
         match self.0 {
             Some(shares) => shares.release(None).await,
@@ -120,6 +221,14 @@ impl Permit {
     }
 
     /// Keeps them taken, as Java's bare `acquire` does, for [`Semaphore::release`] to give back.
+    ///
+    /// ```
+    /// # use {redisson_lock::*, std::time::Duration};
+    /// # async fn example(exports: Semaphore) -> Result<()> {
+    /// exports.acquire(1).await?.forget();
+    /// exports.release(1).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn forget(self) {
         if let Some(shares) = self.0 {
             shares.forget();
