@@ -1,0 +1,83 @@
+//! Runs each program in `examples/` against a real server.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+};
+
+use testkit::Server;
+
+/// An example that is running, and is killed on drop.
+struct Example(Child);
+
+impl Example {
+    fn start(name: &str, server: &Server) -> Self {
+        let test = std::env::current_exe().unwrap();
+        let path = test.ancestors().nth(2).unwrap().join("examples").join(name);
+        let child =
+            Command::new(&path).env("REDIS_URL", server.url()).stdout(Stdio::piped()).spawn();
+        Self(
+            child.unwrap_or_else(|error| panic!("{path:?}: {error}; run `cargo build --examples`")),
+        )
+    }
+
+    fn lines(&mut self) -> impl Iterator<Item = String> + use<> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines().map(Result::unwrap)
+    }
+
+    fn output(mut self) -> Vec<String> {
+        let lines = self.lines().collect();
+        assert!(self.0.wait().unwrap().success());
+        lines
+    }
+}
+
+impl Drop for Example {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn reentry_counts_two() {
+    let server = Server::start();
+    assert_eq!(Example::start("reentry", &server).output()[1], "the count in Redis is 2");
+}
+
+#[test]
+fn a_scheduled_job_is_done_once() {
+    let server = Server::start();
+    assert_eq!(Example::start("scheduled_job", &server).output(), ["report written"]);
+    assert!(Example::start("scheduled_job", &server).output()[0].starts_with("skipped"));
+}
+
+#[test]
+fn a_late_write_is_fenced_off() {
+    let server = Server::start();
+    let output = Example::start("fenced_write", &server).output();
+    assert_eq!(output, ["token 2 writes 100: accepted", "token 1 writes 50: refused"]);
+}
+
+#[test]
+fn a_killed_leader_is_replaced() {
+    let server = Server::start();
+    let mut first = Example::start("leader_election", &server);
+    let mut lines = first.lines();
+    assert_eq!(lines.nth(1).unwrap(), "leading in term 1");
+    let mut second = Example::start("leader_election", &server);
+    drop(first);
+    assert_eq!(second.lines().nth(1).unwrap(), "leading in term 2");
+}
+
+#[test]
+fn the_handler_answers() {
+    let server = Server::start();
+    let mut example = Example::start("axum_handler", &server);
+    let url = example.lines().next().unwrap();
+    let (address, path) = url.trim_start_matches("http://").split_once('/').unwrap();
+    let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(socket, "POST /{path} HTTP/1.0\r\n\r\n").unwrap();
+    socket.read_to_string(&mut response).unwrap();
+    assert!(response.contains(" 200 ") && response.ends_with("order 7 paid"), "{response}");
+}
