@@ -8,7 +8,7 @@ local call, try = redis.call, redis.pcall
 
 local function wake(key, list, deadlines, tombstone, channel)
   if try('exists', list) == 1 then
-    pcall(use('queue').open(key, list, deadlines, tombstone, channel).wake)
+    pcall(function() use('queue').open(key, list, deadlines, tombstone, channel).wake() end)
   end
 end
 
@@ -24,8 +24,8 @@ return {
       return obstacle
     end
     local queue = use('queue').open(key, core.key(2), core.key(3), tombstone, channel)
-    local head, purged, more = queue.purge()
     local queueing = allowance ~= '0'
+    local head, purged, more = queue.purge(queueing)
     -- Only a client's longest waiter asks for the lock, so an entry of that client ahead of it was
     -- left behind, or overtook it in a retry.
     if not obstacle and (not head or queueing and queue.is_ours(head)) then

@@ -30,18 +30,19 @@ local function open(key, list, deadlines, tombstone, channel)
     return sub(owner, 1, 36) == client
   end
 
-  local function is_dead(owner)
+  local function is_dead(owner, waiting)
     if is_rust(owner) then
-      return not queue.is_ours(owner) and call('exists', alive_key(owner)) == 0
+      return not (waiting and queue.is_ours(owner)) and call('exists', alive_key(owner)) == 0
     end
     return (deadline(owner) or math.huge) <= now
   end
 
   -- Drops dead heads. Returns the head, whether any was dropped, and whether it stopped early.
-  function queue.purge()
+  -- A caller that is `waiting` shows that its own client is alive.
+  function queue.purge(waiting)
     for purged = 0, MOST_PURGED do
       local head = call('lindex', list, '0')
-      if not head or purged == MOST_PURGED or not is_dead(head) then
+      if not head or purged == MOST_PURGED or not is_dead(head, waiting) then
         return head, purged > 0, purged == MOST_PURGED
       end
       call('lpop', list)

@@ -51,7 +51,8 @@ impl Guard {
     /// Stops renewing, and lets the lock run out after `time` instead of releasing it.
     ///
     /// If the owner has other guards, they keep it, and the last of them leaves what remains of `time`.
-    /// After [`Error::Invalid`] the lock runs out with the lease that it has.
+    /// A write hold does not run out before its owner's read hold. The request is made by this call,
+    /// whether or not it is awaited. After [`Error::Invalid`] the lock runs out with the lease that it has.
     ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
@@ -60,8 +61,8 @@ impl Guard {
     /// guard.expire_in(Duration::from_secs(60)).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn expire_in(self, time: Duration) -> Result<()> {
-        self.shares.release(Some(time)).await
+    pub fn expire_in(self, time: Duration) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.shares.release(Some(time))
     }
 }
 

@@ -127,7 +127,10 @@ impl Semaphore {
     /// # Ok(()) }
     /// ```
     pub async fn release(&self, permits: u32) -> Result<()> {
-        self.add(count(&self.target, permits)?).await
+        match count(&self.target, permits)? {
+            0 => self.target.check(),
+            permits => self.add(permits).await,
+        }
     }
 
     /// As [`release`](Self::release), unless the semaphore is absent. Returns whether it added any.
@@ -161,9 +164,6 @@ impl Semaphore {
     }
 
     async fn add(&self, permits: i64) -> Result<()> {
-        if permits == 0 {
-            return self.target.check();
-        }
         self.target.call_once(|receipt| self.protocol.add(receipt, permits)).await.map(drop)
     }
 

@@ -241,12 +241,14 @@ impl<'a> Attempt<'a> {
     fn digest(&mut self, outcome: Outcome) -> Result<Option<(Answer, Lease)>> {
         let target = self.claim.target.clone();
         let answer = outcome.map_err(|failure| {
-            if failure.fault == Fault::Unreachable && self.lines_up() {
+            let tried = self.job.as_ref().is_some_and(|job| job.has_failed());
+            if failure.fault == Fault::Unreachable && tried && self.lines_up() {
                 // Each of them would wait out the whole outage in its turn.
                 self.gate().fail_parked(&failure);
             }
             failure.harmless(&target.name)
         })?;
+        self.left_traces |= answer.repeated;
         let standing_back = std::mem::take(&mut self.standing_back);
         self.pause = match answer.reply {
             Reply::Done(_) => {
@@ -381,15 +383,16 @@ impl Drop for Attempt<'_> {
         };
         job.cancel();
         job.then(transport.debt(), move |outcome| {
-            let unanswered = outcome.as_ref().is_err_and(|failure| failure.uncertain);
-            let took_effect = outcome.as_ref().is_ok_and(|answer| match answer.reply {
-                Reply::Done(_) => true,
-                Reply::Busy { .. } => queues,
-                _ => false,
-            });
-            if unanswered || took_effect || left_traces {
-                let job =
-                    target.owed(target.kind.step(&owner, Step::Withdraw { allowance }), lease);
+            // Another copy than the one that was answered may have been granted.
+            let unanswered =
+                outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated);
+            let granted =
+                outcome.as_ref().is_ok_and(|answer| matches!(answer.reply, Reply::Done(_)));
+            let queued = queues
+                && outcome.as_ref().is_ok_and(|answer| matches!(answer.reply, Reply::Busy { .. }));
+            if unanswered || granted || queued || left_traces {
+                let job = target
+                    .owed(target.kind.step(&owner, Step::Withdraw { allowance, granted }), lease);
                 if unanswered {
                     job.fence();
                 }

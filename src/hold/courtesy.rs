@@ -84,10 +84,10 @@ impl Courtesy {
             return Turn::Go;
         }
         let streak = now - self.streak_start.unwrap_or(now);
-        let exclusive = traits.access == Access::Exclusive;
+        let scarce = traits.access != Access::Shared;
         if traits.messages == 0 {
             if streak >= POLLED_STREAK { Turn::StandBack } else { Turn::Go }
-        } else if streak >= self.streak_limit && (exclusive || self.onlookers > 0) {
+        } else if streak >= self.streak_limit && (scarce || self.onlookers > 0) {
             Turn::StandBack
         } else if now < self.rust_until && now >= self.java_until && streak < RUST_STREAK {
             Turn::Go

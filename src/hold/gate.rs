@@ -37,8 +37,8 @@ pub(super) struct State {
     tickets: u64,
     /// Attempts and holds.
     users: usize,
-    /// Since when a local hold has kept the waiters from asking.
-    held: Option<Tick>,
+    /// The local hold that keeps the waiters from asking, by ticket, and since when.
+    held: Option<(u64, Tick)>,
     /// The latest local holder, by ticket.
     holder: Option<(u64, Site)>,
     pub courtesy: Courtesy,
@@ -96,7 +96,7 @@ impl Gate {
     /// The keeper's visit. Returns whether it needs another.
     pub fn sweep(&self, engine: &Engine, now: Tick) -> bool {
         let mut entry = Entry { engine, state: self.state.lock() };
-        if entry.state.held.take_if(|since| now - *since >= TRUST_HOLDER).is_some() {
+        if entry.state.held.take_if(|(_, since)| now - *since >= TRUST_HOLDER).is_some() {
             entry.advance();
         }
         let state = &mut *entry.state;
@@ -206,7 +206,7 @@ impl Entry<'_> {
         let queued = self.state.waiters.remove(&ticket).is_some();
         self.state.holder = Some((ticket, site));
         if access == Access::Exclusive {
-            self.state.held = Some(now);
+            self.state.held = Some((ticket, now));
             return;
         } else if !queued {
             return;
@@ -242,9 +242,8 @@ impl Entry<'_> {
 
     /// A hold has ended, and keeps nobody waiting.
     pub fn vacate(&mut self, ticket: u64) {
-        if self.state.holder.take_if(|(holder, _)| *holder == ticket).is_some() {
-            self.state.held = None;
-        }
+        self.state.holder.take_if(|(holder, _)| *holder == ticket);
+        self.state.held.take_if(|(holder, _)| *holder == ticket);
     }
 
     /// A holder since `since` goes. Sends its release, and the next waiter's acquire with it.

@@ -90,17 +90,14 @@ impl Tenure {
         self.reschedule(&mut state);
         // The keeper's connection is given up quickly. On a link that is merely slow, the caller's
         // gets through, so an overdue renewal is sent there as well.
-        let side = match state.renewals {
-            0 => Side::Keeper,
-            1 => Side::Caller,
-            _ => return,
-        };
-        state.renewals += 1;
+        let idle = |side: &Side| state.renewals[*side as usize].is_none();
+        let Some(side) = [Side::Keeper, Side::Caller].into_iter().find(idle) else { return };
         let (target, tenure) = (self.target(), self.clone());
         let job = Job::new(
             target.kind.step(self.owner(), Step::Renew(lease)),
             state.lease.valid_until() - now,
         );
+        state.renewals[side as usize] = Some(job.clone());
         drop(state);
         if side == Side::Caller {
             observe::renewal_failed(target, "no answer yet");
@@ -108,7 +105,7 @@ impl Tenure {
         job.then(None, move |outcome| {
             let renewed = tenure.is_still_there(outcome);
             let Ok(mut state) = tenure.live() else { return };
-            state.renewals -= 1;
+            state.renewals[side as usize] = None;
             match outcome {
                 Ok(answer) if renewed => {
                     state.lease.confirm(answer.sent, lease);

@@ -42,8 +42,8 @@ pub(super) struct State {
     pub lease: Lease,
     /// Its place in the keeper's schedule.
     pub due: Tick,
-    /// Renewals on their way.
-    pub renewals: u8,
+    /// The renewal that is on its way on each [`Side`].
+    pub renewals: [Option<Arc<Job>>; 2],
     /// Set once, and then it is invalid for good.
     pub ended: Option<&'static str>,
     /// The count that Redis should have.
@@ -83,7 +83,7 @@ impl Tenure {
         let state = State {
             lease,
             due,
-            renewals: 0,
+            renewals: [None, None],
             ended: None,
             shares: 1,
             recounts: 0,
@@ -142,7 +142,9 @@ impl Tenure {
         }
         state.ended = Some(cause);
         let scheduled = self.target().engine.schedule.remove(state.due, self.claim.number);
+        let renewals = std::mem::take(&mut state.renewals);
         drop((state, scheduled));
+        renewals.iter().flatten().for_each(|renewal| renewal.cancel());
         self.ending.notify_waiters();
         observe::ended(self.target(), self.since);
         Ok(())

@@ -53,7 +53,7 @@ impl Kind for Fair {
                 .tombstone()
                 .arg(place.allowance)
                 .arg(place.waited),
-            Step::Withdraw { allowance } => {
+            Step::Withdraw { allowance, .. } => {
                 self.as_waiter("fair.withdraw", owner).tombstone().arg(&self.channel).arg(allowance)
             }
             Step::Release => self.waking(self.names.remove("fair.release").arg(owner)),

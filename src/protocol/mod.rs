@@ -74,9 +74,10 @@ pub(crate) enum Step<'a> {
     },
     /// Takes or keeps a place in Redis's queue. Only for [`Family::Fair`].
     Queue(Place),
-    /// Undoes whatever `Acquire` and `Queue` may have done.
+    /// Undoes whatever `Acquire` and `Queue` may have done, or if `granted`, are known to have.
     Withdraw {
         allowance: Duration,
+        granted: bool,
     },
     SetCount(u32),
     Count,

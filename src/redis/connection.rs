@@ -111,6 +111,10 @@ impl Connection {
         result.unwrap_or_else(|| Err(self.silent(timeout)))
     }
 
+    pub fn abort_handle(&self) -> tokio::task::AbortHandle {
+        self.router.abort_handle()
+    }
+
     pub fn silent(&self, timeout: Duration) -> Failure {
         Failure::unreachable(&self.address, format_args!("no answer within {timeout:?}"))
     }
@@ -155,6 +159,8 @@ fn explain(address: &Address, error: &FredError) -> Failure {
         Failure::refused(format_args!("{address}: {details} (check the user name and password)"))
     } else if details.starts_with("NOPERM") || details.starts_with("DENIED") {
         Failure::refused(format_args!("{address}: {details}"))
+    } else if details.contains("Certificate") {
+        Failure::refused(format_args!("{address}: {details} (check the CA and the certificates)"))
     } else {
         Failure::unreachable(address, details)
     }

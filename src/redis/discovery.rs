@@ -142,17 +142,24 @@ impl<'a> Discovery<'a> {
             Ok((epoch, master, calm, peers))
         })
         .await?;
-        let quorate = opinions.len() * 2 > sentinels.len()
-            || seeds.iter().all(|seed| opinions.iter().any(|(sentinel, _)| *sentinel == seed));
+
         let Some((from, (epoch, master, _, peers))) =
             opinions.iter().max_by_key(|(_, opinion)| opinion.0)
         else {
             return Err(Failure::new(Fault::Unreachable, "no sentinel answered"));
         };
-        self.advance(*epoch, quorate && opinions.len() * 2 > sentinels.len())?;
+        // One sentinel can be known by two names: the configured one, and the one that its peers use.
+        let answered = |names: &[Address]| {
+            opinions.iter().filter(|(sentinel, _)| names.contains(sentinel)).count()
+        };
+        let quorate = answered(seeds).max(answered(&self.learned)) * 2
+            > seeds.len().max(items(peers).len() + 1);
+        self.advance(*epoch, quorate)?;
         let peer =
             |peer| announced(&text(entry(peer, "ip")?)?, number(entry(peer, "port")?)?, from);
-        self.learned = items(peers).iter().filter_map(peer).chain([(*from).clone()]).collect();
+        let mut learned: Vec<_> = items(peers).iter().filter_map(peer).collect();
+        learned.push((*from).clone());
+        self.learned = learned;
         let agreed = opinions.iter().all(|(_, (_, other, calm, _))| other == master && *calm);
         Ok(View::of(master.clone(), quorate && agreed))
     }

@@ -210,9 +210,13 @@ impl Job {
 
     /// Notes that a copy is about to be sent, or returns `None` if none should be. A batch that is
     /// followed by `WAIT` is `replicated`.
-    pub(super) fn depart(&self, replicated: bool) -> Option<Manner> {
+    pub(super) fn depart(&self, now: Tick, replicated: bool) -> Option<Manner> {
         let mut state = self.state.lock();
-        if state.outcome.is_some() || state.cancelled {
+        // A receipt may have expired by the time that a stalled runtime gets to the retry.
+        if state.outcome.is_some()
+            || state.cancelled
+            || state.uncertain && self.is_late(&state, now)
+        {
             return None;
         }
         state.uncertain |= state.in_flight > 0;
@@ -256,7 +260,7 @@ impl Job {
         }
         let hopeless = state.outcome.is_some()
             || state.cancelled
-            || state.submitted.is_some_and(|submitted| now >= submitted + self.patience)
+            || self.is_late(&state, now)
             || state.unacknowledged >= MOST_UNACKNOWLEDGED
             || state.uncertain && self.operation.effect == Effect::Breaks;
         let tries = state.tries;
@@ -265,6 +269,14 @@ impl Job {
             self.fail(self.overdue());
         }
         (!hopeless).then_some(tries)
+    }
+
+    fn is_late(&self, state: &State, now: Tick) -> bool {
+        state.submitted.is_some_and(|submitted| now >= submitted + self.patience)
+    }
+
+    pub(super) fn is_in_flight(&self) -> bool {
+        self.state.lock().in_flight > 0
     }
 
     pub(super) fn is_owed(&self) -> bool {

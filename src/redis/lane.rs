@@ -10,7 +10,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, Sleep};
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, Sleep},
+};
 
 use super::{
     Failure, Fault, Job, Side, Transport,
@@ -35,7 +38,9 @@ pub(super) struct Lane(Mutex<Backlog>);
 struct Backlog {
     queued: VecDeque<Arc<Job>>,
     /// Shared with the task, so that the keeper can take over when its runtime stalls or ends.
-    flying: VecDeque<Arc<[Passenger]>>,
+    flying: VecDeque<(Tick, Arc<[Passenger]>)>,
+    /// Ends the connection.
+    hang_up: Option<AbortHandle>,
     waker: Option<Waker>,
     /// The task is woken when this many are queued.
     wanted: usize,
@@ -71,16 +76,30 @@ impl Lane {
         let (flying, queued) =
             (std::mem::take(&mut backlog.flying), std::mem::take(&mut backlog.queued));
         drop(backlog);
-        let flying = flying.iter().flat_map(|flight| flight.iter()).map(|(job, _)| job.clone());
-        flying.inspect(|job| job.bounce(true)).chain(queued).collect()
+        let flying =
+            flying.iter().flat_map(|(_, flight)| flight.iter()).map(|(job, _)| job.clone());
+        // Part of a flight may have been sent on already.
+        flying
+            .filter(|job| job.is_in_flight())
+            .inspect(|job| job.bounce(true))
+            .chain(queued)
+            .collect()
     }
 
     /// Returns the owed jobs that have been here too long. Queued ones leave the lane.
     pub fn overdue(&self, now: Tick) -> Vec<Arc<Job>> {
         const QUEUED: Duration = Duration::from_millis(200);
         const FLYING: Duration = Duration::from_millis(500);
+        /// Half the life of a tombstone.
+        const STALE: Duration = Duration::from_secs(30);
         let mut backlog = self.0.lock();
-        let flying = backlog.flying.iter().flat_map(|flight| flight.iter());
+        // A stalled runtime may not even have written it yet, and must not once nothing fences it off.
+        if backlog.flying.front().is_some_and(|&(sent, _)| now >= sent + STALE)
+            && let Some(connection) = backlog.hang_up.take()
+        {
+            connection.abort();
+        }
+        let flying = backlog.flying.iter().flat_map(|(_, flight)| flight.iter());
         let mut late: Vec<_> = flying
             .filter(|(job, _)| job.needs_rescue(now, FLYING))
             .map(|(job, _)| job.clone())
@@ -114,11 +133,11 @@ impl Lane {
         let mut backlog = self.0.lock();
         let (mut passengers, mut dropped) =
             (Vec::with_capacity(backlog.queued.len().min(MOST_JOBS)), vec![]);
-        let mut bytes = 0;
+        let (mut bytes, now) = (0, Tick::now());
         while let Some(job) = backlog.queued.pop_front() {
             let size = |word: &Word| if let Word::Text(text) = word { text.len() } else { 0 };
             bytes += job.operation.words.iter().map(size).sum::<usize>();
-            match job.depart(replicated) {
+            match job.depart(now, replicated) {
                 Some(manner) => passengers.push((job, manner)),
                 None => dropped.push(job),
             }
@@ -128,11 +147,11 @@ impl Lane {
         }
         let passengers: Arc<[Passenger]> = passengers.into();
         if !passengers.is_empty() {
-            backlog.flying.push_back(passengers.clone());
+            backlog.flying.push_back((now, passengers.clone()));
         }
         drop(backlog);
         for job in dropped {
-            job.fail(Failure::cancelled());
+            job.fail(job.overdue());
         }
         passengers
     }
@@ -188,6 +207,7 @@ pub(super) async fn run(
 
 /// Sends batches and delivers their replies, until the connection fails.
 async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
+    lane.0.lock().hang_up = Some(session.connection.abort_handle());
     let timer = pin!(tokio::time::sleep(Duration::ZERO));
     let mut pump =
         Pump { session, lane, flights: VecDeque::new(), flying: 0, timer, timing: false };

@@ -16,7 +16,9 @@ impl Session<'_> {
     ) -> Result<(), Failure> {
         let server = &self.node.address;
         let refused = || Failure::refused(format_args!("{server}: {error}"));
-        let code = error.split(' ').next().unwrap_or_default();
+        // Redis 6 puts the script's position before the code of an error that a script ran into.
+        let code =
+            error.rsplit(" -").next().and_then(|error| error.split(' ').next()).unwrap_or_default();
         match code {
             "NOSCRIPT" => {
                 self.must_load = true;
@@ -47,6 +49,10 @@ impl Session<'_> {
             _ if is_passing(code, error) => {
                 self.transport.look_again();
                 self.resend(job, Some(&Failure::unreachable(server, error)));
+            }
+            // A release is worth retrying until the server has replicas, memory or a disk again.
+            _ if code == "NOREPLICAS" || job.is_owed() && matches!(code, "OOM" | "MISCONF") => {
+                self.resend(job, Some(&refused()));
             }
             _ => {
                 job.bounce(false);

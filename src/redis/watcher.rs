@@ -25,7 +25,11 @@ async fn watch(transport: Arc<Transport>, report: oneshot::Sender<Result<Duratio
     let discovery = Discovery::new(&transport.config);
     let mut watcher =
         Watcher { transport: &transport, discovery, layout: Vec::new(), alone: HashMap::new() };
-    let first = watcher.look().await;
+    let mut first = watcher.look().await;
+    // One seed cannot vouch for itself, but has told of others who can.
+    if first.is_ok() && transport.nodes().iter().any(|node| node.replicas().is_none()) {
+        first = watcher.look().await.or(first);
+    }
     let handshake = *watcher.discovery.handshake.lock();
     watcher.discovery.timeout = watcher.discovery.timeout.min(LOOK_TIMEOUT.max(handshake * 4));
     let _ = report.send(first.map(|()| handshake));
@@ -82,21 +86,22 @@ impl Watcher<'_> {
             if !self.transport.config.replica_ack || !role.is_master {
                 continue;
             }
-            let mut replicas = role.replicas;
-            if replicas == 0 && node.replicas().is_some_and(|before| before > 0) {
-                replicas = 1;
-                if view
-                    .masters
-                    .iter()
-                    .any(|master| master.address == node.address && master.vouched_for)
-                {
+            // A master that is importing its first slot is not in the view.
+            let vouched_for = view
+                .masters
+                .iter()
+                .all(|master| master.address != node.address || master.vouched_for);
+            match (role.replicas, node.replicas()) {
+                (0, None) if !vouched_for => {}
+                (0, Some(1..)) if !vouched_for => node.set_replicas(1),
+                (0, Some(1..)) => {
                     let since = self.alone.get(&node.address).copied().unwrap_or_else(Tick::now);
                     alone.insert(node.address.clone(), since);
-                    replicas = u32::from(since.elapsed() < PROBATION);
+                    node.set_replicas(u32::from(since.elapsed() < PROBATION));
                     self.transport.look_again();
                 }
+                (replicas, _) => node.set_replicas(replicas),
             }
-            node.set_replicas(replicas);
         }
         self.alone = alone;
         result

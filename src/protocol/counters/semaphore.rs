@@ -96,11 +96,13 @@ impl<R: AsRef<Receipt> + Send + Sync> Kind for Take<R> {
             Step::Acquire { .. } => {
                 receipt.stamp(names.write("semaphore.acquire")).arg(self.permits)
             }
-            Step::Withdraw { .. } => {
+            Step::Withdraw { granted: false, .. } => {
                 let operation = receipt.next().stamp(names.write("semaphore.withdraw"));
                 operation.arg(self.permits).arg(receipt.serial).arg(channel)
             }
-            Step::Release => self.semaphore.add(&receipt.next(), self.permits.into()),
+            Step::Release | Step::Withdraw { .. } => {
+                self.semaphore.add(&receipt.next(), self.permits.into())
+            }
             // These permits have no owner, count or lease.
             _ => self.semaphore.available(),
         }
