@@ -11,7 +11,7 @@ use std::{
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use super::{gates::Gates, keeper::Keeper, receipts::Receipts, renewal::Schedule};
+use super::{gates::Gates, keeper::Keeper, receipts::Receipts, schedule::Schedule};
 use crate::{Config, Error, Result, clock::Tick, redis::Transport};
 
 const SHUT_DOWN: &str = "the client was shut down";

@@ -13,7 +13,7 @@ mod observe;
 mod pause;
 mod quorum;
 mod receipts;
-mod renewal;
+mod schedule;
 mod scope;
 mod seat;
 mod target;

@@ -1,5 +1,8 @@
 //! Takes jobs, routes them to a master's lane, and keeps retrying them.
 
+mod ending;
+mod timeouts;
+
 use std::{
     sync::{
         Arc, OnceLock,
@@ -15,7 +18,7 @@ use tokio::{
 };
 
 use super::{
-    Failure, Fault, Job,
+    Failure, Job,
     channels::Channels,
     connection::{Connection, Purpose},
     discovery::View,
@@ -28,9 +31,6 @@ use crate::{
     clock::Tick,
     config::{Address, Topology},
 };
-
-/// The longest that the end of a runtime waits for releases to be sent.
-const PARTING_WAIT: Duration = Duration::from_secs(2);
 
 /// Whose runtime, and so which connection, carries a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,11 +94,7 @@ impl Transport {
         } else {
             let _ = self.handshake.set(watcher::start(self).await?);
         }
-        let end = RuntimeEnd(self.clone());
-        self.runtimes[Side::Caller as usize].spawn(async move {
-            end.0.stopped().await;
-            drop(end);
-        });
+        self.watch_for_runtime_end();
         Ok(())
     }
 
@@ -261,108 +257,9 @@ impl Transport {
             PubSubMode::Sharded => "sharded",
         }
     }
-
-    /// The time between retries, and between the keeper's rounds.
-    pub fn pace(&self) -> Duration {
-        (self.config.watchdog_timeout / 30).min(Duration::from_millis(50))
-    }
-
-    /// The keeper gives up on silence early: a cut of half a lease can begin just as a renewal is
-    /// due, which leaves a sixth of the lease to notice that it is over.
-    fn limit(&self, side: Side, timeout: Duration) -> Duration {
-        let link = self.handshake.get().map_or(timeout, |&handshake| handshake * 2);
-        match side {
-            Side::Caller => timeout,
-            Side::Keeper => (self.config.watchdog_timeout / 12).max(link).min(timeout),
-        }
-    }
-
-    pub(super) fn response_timeout(&self, side: Side) -> Duration {
-        self.limit(side, self.config.response_timeout)
-    }
-
-    pub(super) fn connect_timeout(&self, side: Side) -> Duration {
-        self.limit(side, self.config.connect_timeout.min(self.config.response_timeout))
-    }
-
-    pub(super) fn replica_timeout(&self, side: Side) -> Duration {
-        self.limit(side, self.config.replica_ack_timeout)
-    }
-
-    /// For [`Job::then`].
-    pub fn debt(&self) -> Option<Arc<()>> {
-        Some(self.debts.clone())
-    }
-
-    pub fn has_debts(&self) -> bool {
-        Arc::strong_count(&self.debts) > 1
-    }
-
-    /// Once the caller's runtime has ended the process may be about to, so this blocks until the
-    /// keeper has sent what is owed. After one wait in vain it blocks no more.
-    pub fn settle_if_parting(&self) {
-        if !self.parting.load(SeqCst) {
-            return;
-        }
-        let deadline = Tick::now() + PARTING_WAIT;
-        while self.has_debts() && !self.is_stopped() && !self.parting_failed.load(SeqCst) {
-            std::thread::sleep(Duration::from_micros(100));
-            self.parting_failed.fetch_or(Tick::now() >= deadline, SeqCst);
-        }
-    }
-
-    /// Refuses new calls from now on. Jobs are still carried.
-    pub fn close(&self, cause: &'static str) {
-        let _ = self.closed.set(cause);
-    }
-
-    pub fn check_open(&self) -> Result<(), Failure> {
-        self.closed.get().map_or(Ok(()), |_| Err(self.closed_failure()))
-    }
-
-    fn closed_failure(&self) -> Failure {
-        Failure::new(Fault::Closed, self.closed.get().unwrap_or(&"it was dropped"))
-    }
-
-    /// Fails every job, and ends every task and connection.
-    pub fn stop(&self) {
-        self.stopped.send_replace(true);
-        let nodes = std::mem::take(&mut self.routes.write().nodes);
-        let mut jobs: Vec<_> = self.delayed.lock().drain(..).map(|(.., job)| job).collect();
-        for node in nodes {
-            jobs.extend(node.lanes.iter().flat_map(|lane| lane.close()));
-            node.retire();
-        }
-        jobs.iter().for_each(|job| job.discard(self.closed_failure()));
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        *self.stopped.borrow()
-    }
-
-    pub async fn stopped(&self) {
-        let _ = self.stopped.subscribe().wait_for(|&stopped| stopped).await;
-    }
 }
 
 /// A closed caller's lane means that its runtime has ended.
 fn enqueue(node: &Node, side: Side, jobs: &[&Arc<Job>]) -> bool {
     node.lanes[side as usize].push(jobs) || node.lanes[Side::Keeper as usize].push(jobs)
-}
-
-/// Lives in a task on the caller's runtime, to notice when that ends.
-struct RuntimeEnd(Arc<Transport>);
-
-impl Drop for RuntimeEnd {
-    fn drop(&mut self) {
-        let transport = &self.0;
-        transport.close("the runtime that it was connected on has ended");
-        transport.parting.store(true, SeqCst);
-        for node in transport.nodes() {
-            for job in node.lanes[Side::Caller as usize].close() {
-                transport.retry(Side::Keeper, job, None);
-            }
-        }
-        transport.settle_if_parting();
-    }
 }

@@ -1,17 +1,12 @@
 //! Keeps holds alive, and finds out when they are not.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-
-use super::{
-    check_lease, observe,
-    tenure::{State, Tenure},
-};
+use super::{State, Tenure};
 use crate::{
     Error, Result,
     clock::Tick,
+    hold::{check_lease, observe},
     protocol::{Family, Step},
     redis::{Job, Side},
 };
@@ -20,56 +15,6 @@ use crate::{
 const LOOK_OUT_AFTER: Duration = Duration::from_millis(100);
 /// How often it then checks, where a forced unlock sends no message that it could hear.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-
-/// Every valid hold, by when the keeper must next see to it.
-#[derive(Default)]
-pub(super) struct Schedule {
-    plan: Mutex<Plan>,
-    /// Wakes the keeper for something that is due before it meant to wake.
-    pub sooner: Notify,
-}
-
-#[derive(Default)]
-struct Plan {
-    holds: BTreeMap<(Tick, u64), Arc<Tenure>>,
-    keeper_wakes: Tick,
-}
-
-impl Schedule {
-    pub fn insert(&self, due: Tick, tenure: &Arc<Tenure>) {
-        let mut plan = self.plan.lock();
-        plan.holds.insert((due, tenure.claim.number), tenure.clone());
-        if due < plan.keeper_wakes {
-            self.sooner.notify_one();
-        }
-    }
-
-    pub fn remove(&self, due: Tick, number: u64) -> Option<Arc<Tenure>> {
-        self.plan.lock().holds.remove(&(due, number))
-    }
-
-    /// Up to `most` holds that are due. They stay on the schedule until their visit moves them.
-    pub fn due(&self, now: Tick, most: usize) -> Vec<Arc<Tenure>> {
-        self.plan
-            .lock()
-            .holds
-            .range(..=(now, u64::MAX))
-            .take(most)
-            .map(|(_, tenure)| tenure.clone())
-            .collect()
-    }
-
-    /// When the keeper should wake: at `latest`, unless something is due before.
-    pub fn next_wake(&self, latest: Tick) -> Tick {
-        let mut plan = self.plan.lock();
-        plan.keeper_wakes = plan.holds.keys().next().map_or(latest, |&(due, _)| due.min(latest));
-        plan.keeper_wakes
-    }
-
-    pub fn len(&self) -> usize {
-        self.plan.lock().holds.len()
-    }
-}
 
 impl Tenure {
     fn reschedule(self: &Arc<Self>, state: &mut State) {
@@ -83,7 +28,7 @@ impl Tenure {
     }
 
     /// The keeper's visit: ends the hold if its time is up, and renews it if that is due.
-    pub(super) fn visit(self: &Arc<Self>) {
+    pub(in crate::hold) fn visit(self: &Arc<Self>) {
         let (Ok(mut state), now) = (self.live(), Tick::now()) else { return };
         let Some(lease) = state.lease.renewal(now) else { return };
         state.lease.postpone(now);
