@@ -31,7 +31,7 @@ enum Kind {
 }
 use Kind::*;
 
-const DECK: [Kind; 13] = [
+const DECK: [Kind; 12] = [
     LostRequest,
     LostReply,
     CutBeforeRequest,
@@ -44,7 +44,6 @@ const DECK: [Kind; 13] = [
     Refusal,
     Silence,
     StopHolder,
-    KillHolder,
 ];
 
 /// The operations that a trap waits for. One call carries many, so the rest are hit as well.
@@ -67,7 +66,10 @@ pub fn inject(
     go_on: impl Fn() -> bool,
 ) -> Result<Vec<Incident>> {
     let mut incidents = Vec::new();
-    for kind in deal(DECK.to_vec(), rng.fork()) {
+    // A JVM takes seconds to start, so it is killed less often.
+    let mut deck = DECK.repeat(if worker.is_java() { 3 } else { 1 });
+    deck.push(KillHolder);
+    for kind in deal(deck, rng.fork()) {
         rest(&mut rng);
         // Drawn in any case, so that timing does not change the rest of the schedule.
         let (span, operation) = (span(&mut rng), OPERATIONS[rng.usize(..OPERATIONS.len())]);
