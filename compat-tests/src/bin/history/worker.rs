@@ -135,8 +135,8 @@ impl Worker {
             0 => (LEASE * 2, LEASE * 2, None),
             1 => (LEASE * 2, GLANCE * 2, None),
             // These stay past their leases, so that the very end of validity is seen.
-            2 | 3 => (GLANCE * 50, GLANCE * 100, Some(GLANCE * 50)),
-            4 => (GLANCE * 20, LEASE / 4, None),
+            2 => (GLANCE * 50, GLANCE * 100, Some(GLANCE * 50)),
+            3 => (GLANCE * 50, LEASE, Some(LEASE / 2)),
             _ => (GLANCE * 4, GLANCE, None),
         };
         while !self.finishing.load(Relaxed) {
