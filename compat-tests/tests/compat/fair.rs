@@ -1,0 +1,142 @@
+//! One queue for both languages.
+
+use std::time::Duration;
+
+use compat_tests::Redisson;
+use testkit::PATIENCE;
+use tokio::time::sleep;
+
+use crate::support::{
+    Actor, Kind, LONG, SHORT, Scene,
+    Side::{self, Java, Rust},
+    Stage, Waiting, assert_remains_of, both_ways, frozen, now_ms,
+};
+
+for_versions!(
+    waiters_are_served_in_order_of_arrival,
+    a_newcomer_does_not_pass_the_other_sides_waiter,
+    a_waiter_is_recorded_as_redisson_records_it,
+    a_live_rust_waiter_keeps_its_place_through_a_long_hold,
+    a_cancelled_rust_waiter_leaves_and_wakes_java,
+    a_java_waiter_that_gives_up_costs_rust_nothing,
+);
+
+/// Queues one waiter for each of `sides`, in that order.
+async fn line_up(scene: &Scene<'_>, kind: Kind, sides: &[Side]) -> Vec<Waiting<Actor>> {
+    let (mut waiters, ahead) = (Vec::new(), scene.queue().len());
+    for &side in sides {
+        waiters.push(scene.actor(side, kind).await.wait());
+        scene.until_queued(ahead + waiters.len()).await;
+    }
+    waiters
+}
+
+/// Each waiter holds until it is told to let go, so one that is served early blocks the rest.
+async fn serve_in_order(scene: &Scene<'_>, mut holder: Actor, waiters: Vec<Waiting<Actor>>) {
+    let mut queue = scene.queue();
+    for waiter in waiters {
+        assert!(holder.unlock().await);
+        holder = waiter.finish().await;
+        assert_eq!(scene.ask("HKEYS").texts(), [queue.remove(0)]);
+        assert_eq!(scene.queue(), queue);
+    }
+    assert!(holder.unlock().await);
+    assert_eq!(scene.keys(), [""; 0]);
+}
+
+fn deadline(scene: &Scene<'_>, owner: &str) -> i64 {
+    scene.on_key("ZSCORE", &format!("redisson_lock_timeout:{}", scene.tag()), &[owner]).int()
+}
+
+fn waiters_are_served_in_order_of_arrival(version: Redisson) {
+    let kinds = Kind::all(version).filter(|kind| kind.is_fair());
+    let cases = kinds.flat_map(|kind| (0..6).map(move |seed| (kind, seed)));
+    Stage::new(version).each(cases, async |scene, (kind, seed)| {
+        let mut sides = Side::BOTH.repeat(5);
+        fastrand::Rng::with_seed(seed).shuffle(&mut sides);
+        let holder = scene.holder(sides[0], kind).await;
+        let waiters = line_up(scene, kind, &sides[1..]).await;
+        serve_in_order(scene, holder, waiters).await;
+    });
+}
+
+fn a_newcomer_does_not_pass_the_other_sides_waiter(version: Redisson) {
+    Stage::new(version).each(Side::BOTH, async |scene, side| {
+        let _holder = scene.holder(Java, Kind::Fair).await;
+        let mut newcomer = scene.actor(side.other(), Kind::Fair).await;
+        let waiting = scene.actor(side, Kind::Fair).await.wait();
+        waiting.until_asleep(scene).await;
+        let queue = scene.queue();
+        // The lock is free, and the head has not been told.
+        let barged = frozen(scene, PATIENCE, async {
+            scene.ask("DEL");
+            (newcomer.try_lock_with(None).await, scene.queue())
+        });
+        assert_eq!(barged.await, Some((false, queue)));
+    });
+}
+
+fn a_waiter_is_recorded_as_redisson_records_it(version: Redisson) {
+    Stage::new(version).each(both_ways(Side::BOTH), async |scene, (holder, side)| {
+        let _holder = scene.holder(holder, Kind::Fair).await;
+        let _waiters = line_up(scene, Kind::Fair, &[side, side.other()]).await;
+        let keys = ["redisson_lock_queue", "redisson_lock_timeout"]
+            .map(|key| format!("{key}:{}", scene.tag()));
+        assert_eq!(scene.keys()[1..], keys);
+        let allowance = |side| {
+            Duration::from_secs(if (side, version) == (Java, Redisson::V3_11) { 5 } else { 300 })
+        };
+        let (queue, first) = (scene.queue(), LONG + allowance(side));
+        assert_remains_of(deadline(scene, &queue[0]) - now_ms(), first);
+        assert_remains_of(deadline(scene, &queue[1]) - now_ms(), first + allowance(side.other()));
+    });
+}
+
+fn a_live_rust_waiter_keeps_its_place_through_a_long_hold(version: Redisson) {
+    let stage =
+        Stage::new(version).watchdog(SHORT).rust(|config| config.with_fair_wait_timeout(SHORT));
+    stage.each(Side::BOTH, async |scene, side| {
+        let mut holder = scene.actor(side, Kind::Fair).await;
+        assert!(holder.try_lock_with(None).await);
+        let mut waiters = line_up(scene, Kind::Fair, &[Rust, Rust]).await;
+        let queue = scene.queue();
+        let first_deadline = deadline(scene, &queue[1]);
+        while now_ms() < first_deadline + 500 {
+            // Every Java call purges the heads whose deadlines have passed.
+            assert!(!scene.actor(Java, Kind::Fair).await.try_lock_with(None).await);
+            assert_eq!(scene.queue(), queue);
+            sleep(Duration::from_millis(200)).await;
+        }
+        waiters.extend(line_up(scene, Kind::Fair, &[Java]).await);
+        serve_in_order(scene, holder, waiters).await;
+    });
+}
+
+fn a_cancelled_rust_waiter_leaves_and_wakes_java(version: Redisson) {
+    Stage::new(version).run(async |scene| {
+        let _holder = scene.holder(Java, Kind::Fair).await;
+        let mut waiters = line_up(scene, Kind::Fair, &[Rust, Java]).await;
+        waiters[0].until_asleep(scene).await;
+        let (java, rust) = (waiters.remove(1), waiters.remove(0));
+        let leaving = async {
+            scene.ask("DEL");
+            rust.cancel().await;
+        };
+        assert!(java.woken_by(scene, leaving).await.unlock().await);
+        assert_eq!(scene.keys(), [""; 0]);
+    });
+}
+
+fn a_java_waiter_that_gives_up_costs_rust_nothing(version: Redisson) {
+    Stage::new(version).run(async |scene| {
+        let holder = scene.holder(Java, Kind::Fair).await;
+        let java = scene.in_java("fair").await;
+        let impatient = java.start("tryLock(4, SECONDS)");
+        scene.until_queued(1).await;
+        let waiters = line_up(scene, Kind::Fair, &[Rust, Java, Rust]).await;
+        let behind = scene.queue().split_off(1);
+        assert_eq!(impatient.value().await, "false");
+        assert_eq!(scene.queue(), behind);
+        serve_in_order(scene, holder, waiters).await;
+    });
+}

@@ -1,0 +1,28 @@
+//! This library and stock Redisson on the same keys, for every supported version.
+
+/// Makes each function a module of tests, one for each Redisson version from the one given.
+macro_rules! for_versions {
+    ($($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_11 V3_11, v3_21 V3_21, v4_7 V4_7);)+ };
+    (from V3_21: $($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_21 V3_21, v4_7 V4_7);)+ };
+    (@each $test:ident: $($name:ident $version:ident),+) => {
+        mod $test {
+            $(#[test]
+            fn $name() {
+                super::$test(compat_tests::Redisson::$version);
+            })+
+        }
+    };
+}
+
+mod crash;
+mod differential;
+mod fair;
+mod fenced;
+mod locks;
+mod multi;
+mod read_write;
+mod support;
+mod synchronizers;
+mod timestamp;
+mod topologies;
+mod wake_up;

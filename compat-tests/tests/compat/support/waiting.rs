@@ -1,0 +1,108 @@
+//! A call that waits, and the proof that a message ends its wait.
+//!
+//! A Java waiter's timer is the holder's lease, which tests make longer than their patience. A Rust
+//! waiter also asks again about once a second, so its runtime's clock is stopped.
+
+use std::{sync::mpsc, time::Duration};
+
+use compat_tests::JavaObject;
+use testkit::{PATIENCE, eventually_async};
+use tokio::task::{self, JoinHandle};
+
+use super::Scene;
+
+pub struct Waiting<T> {
+    task: JoinHandle<T>,
+    java_thread: Option<JavaObject>,
+}
+
+impl<T: Send + 'static> Waiting<T> {
+    pub fn java(
+        on: &JavaObject,
+        call: &str,
+        then: impl FnOnce(String) -> T + Send + 'static,
+    ) -> Self {
+        let reply = on.start(call);
+        let task = tokio::spawn(async { then(reply.value().await) });
+        Self { task, java_thread: Some(on.clone()) }
+    }
+
+    pub fn rust(call: impl Future<Output = T> + Send + 'static) -> Self {
+        Self { task: tokio::spawn(call), java_thread: None }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// Drops a Rust call's future.
+    pub async fn cancel(self) {
+        self.task.abort();
+        assert!(self.task.await.is_err(), "the call was not waiting");
+    }
+
+    /// Waits for the call's result, by whatever means it comes.
+    pub async fn finish(self) -> T {
+        tokio::time::timeout(PATIENCE, self.task).await.expect("the waiter never got in").unwrap()
+    }
+
+    /// Returns once the waiter listens. A Java one has also been refused since it began to.
+    pub async fn until_asleep(&self, scene: &Scene<'_>) {
+        eventually_async("the waiter sleeps", async || {
+            assert!(!self.is_finished(), "the caller did not wait");
+            match &self.java_thread {
+                Some(thread) => thread.is_asleep().await,
+                None => scene.has_listener("CHANNELS") || scene.has_listener("SHARDCHANNELS"),
+            }
+        })
+        .await;
+    }
+
+    /// The result, if `event` wakes the sleeping waiter within `patience` and with no timer's help.
+    pub async fn after(
+        self,
+        scene: &Scene<'_>,
+        event: impl Future,
+        patience: Duration,
+    ) -> Option<T> {
+        self.until_asleep(scene).await;
+        frozen(scene, patience, async {
+            event.await;
+            self.task.await.unwrap()
+        })
+        .await
+    }
+
+    /// The result, which `event` must bring about with no timer's help.
+    pub async fn woken_by(self, scene: &Scene<'_>, event: impl Future) -> T {
+        self.after(scene, event, PATIENCE).await.expect("no message woke the waiter")
+    }
+}
+
+/// Runs `work` for at most `patience` of real time, during which no timer of this runtime fires.
+pub async fn frozen<T>(
+    scene: &Scene<'_>,
+    patience: Duration,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let (_done, until_done) = mpsc::channel::<()>();
+    // Tokio does not move a paused clock on while a blocking task runs.
+    let alarm = task::spawn_blocking(move || until_done.recv_timeout(patience));
+    tokio::time::pause();
+    let settled = async {
+        // Requests keep their order, so after these no attempt of a Rust waiter is under way:
+        // neither one of its timer nor the one that follows its subscription.
+        let neighbour = scene.rust.get_lock(&format!("{}neighbour", scene.tag()));
+        for _ in 0..5 {
+            neighbour.is_locked().await.unwrap();
+        }
+        work.await
+    };
+    let result = tokio::select! {
+        biased;
+        _ = alarm => None,
+        result = settled => Some(result),
+    };
+    tokio::time::resume();
+    result
+}
