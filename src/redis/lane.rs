@@ -166,7 +166,7 @@ pub(super) async fn run(
 ) {
     let lane = &node.lanes[side as usize];
     let serving = async {
-        let mut opened = first;
+        let (mut opened, mut down_since) = (first, None);
         loop {
             let timeout = transport.connect_timeout(side);
             let connection = match opened.take() {
@@ -192,8 +192,11 @@ pub(super) async fn run(
                     transport.retry(side, job, Some(&failure));
                 }
             }
-            if !was_open {
-                tokio::time::sleep(transport.pace()).await;
+            if was_open {
+                down_since = None;
+            } else {
+                tokio::time::sleep(transport.backoff(*down_since.get_or_insert_with(Tick::now)))
+                    .await;
             }
             poll_fn(|cx| lane.poll_jobs(cx, 1)).await;
         }

@@ -24,7 +24,7 @@ use super::{
     connection::{Connection, Purpose, items, text},
     routes::Node,
 };
-use crate::PubSubMode;
+use crate::{PubSubMode, clock::Tick};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const GROUP: usize = 256;
@@ -67,8 +67,12 @@ async fn run(transport: Arc<Transport>, node: Arc<Node>) {
         classic: !transport.is_cluster() || transport.config.pubsub_mode != PubSubMode::Sharded,
     };
     let serving = async {
+        let mut down_since = None;
         loop {
+            let pings = subscriber.pings;
             let failure = subscriber.session().await;
+            let since = down_since.filter(|_| subscriber.pings == pings).unwrap_or_else(Tick::now);
+            down_since = Some(since);
             tracing::debug!(server = %node.address, cause = %failure.cause, "no subscriber connection");
             subscriber.subscribed.clear();
             let names = transport.channels.names();
@@ -77,7 +81,7 @@ async fn run(transport: Arc<Transport>, node: Arc<Node>) {
                 .filter_map(|name| transport.channels.get(name))
                 .for_each(|channel| channel.cut_off());
             node.inbox.mail.lock().names.extend(own);
-            tokio::time::sleep(transport.pace() * 2).await;
+            tokio::time::sleep(transport.backoff(since)).await;
             while node.inbox.mail.lock().names.is_empty() {
                 node.inbox.posted.notified().await;
             }

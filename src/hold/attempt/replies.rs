@@ -1,6 +1,6 @@
 //! What an attempt makes of each reply, and of having none by its deadline.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::Attempt;
 use crate::{
@@ -11,6 +11,8 @@ use crate::{
     redis::{Answer, Fault, Job, Outcome},
 };
 
+/// After Redis has answered during a wait, it must be silent for this long to count as unreachable.
+const SILENCE: Duration = Duration::from_secs(1);
 /// How often a grant is asked for again when its lease had run out by the time it arrived.
 const MOST_LATE_GRANTS: u32 = 2;
 
@@ -99,8 +101,10 @@ impl Attempt<'_> {
             return self.digest(Ok(answer))?.ok_or_else(|| target.busy());
         }
         let troubled = |job: &Arc<Job>| {
-            job.pending_since()
-                .is_some_and(|since| job.has_failed() || now - since >= LEAST_ROUND_TRIP)
+            job.pending_since().is_some_and(|since| {
+                let patience = if since <= self.started { LEAST_ROUND_TRIP } else { SILENCE };
+                job.has_failed() || now - since >= patience
+            })
         };
         let front = self.gate().front_job();
         match [self.job.clone(), front].into_iter().flatten().find(troubled) {
