@@ -10,8 +10,8 @@ mod protocol;
 mod redis;
 
 pub use api::{
-    Client, CountDownLatch, ExpirablePermit, Guard, Hold, Holder, Lock, Owner, Permit,
-    PermitExpirableSemaphore, ReadWriteLock, Semaphore,
+    Client, CountDownLatch, ExpirablePermit, Guard, Hold, Holder, Lock, LockKind, LockStatus,
+    Owner, Permit, PermitExpirableSemaphore, ReadWriteLock, Semaphore,
 };
 pub use config::{Config, Credentials, PubSubMode};
 pub use error::{Error, Result};

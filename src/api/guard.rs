@@ -109,6 +109,12 @@ impl Hold {
         self.0.check().is_ok()
     }
 
+    /// For how long it stays [valid](Self::is_valid) if no further renewal succeeds; zero once it is
+    /// not. It does no I/O.
+    pub fn valid_for(&self) -> Duration {
+        self.0.valid_for()
+    }
+
     /// Finishes with an [`Error::Lost`] when the hold ends, for whatever reason.
     ///
     /// While it is awaited, a forced unlock is noticed at once, or within a second for the kinds that

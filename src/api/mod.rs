@@ -2,6 +2,7 @@
 
 mod client;
 mod guard;
+mod inspect;
 mod latch;
 mod lock;
 mod owner;
@@ -11,6 +12,7 @@ mod semaphore;
 pub use self::{
     client::Client,
     guard::{Guard, Hold},
+    inspect::{LockKind, LockStatus},
     latch::CountDownLatch,
     lock::{Holder, Lock, ReadWriteLock},
     owner::Owner,

@@ -95,6 +95,11 @@ impl Hold {
         self.inner.is_valid()
     }
 
+    /// For how long it stays valid if no further renewal succeeds; zero once it is not.
+    pub fn valid_for(&self) -> Duration {
+        self.inner.valid_for()
+    }
+
     /// Waits until the hold ends, for whatever reason, and returns the [`Error::Lost`].
     ///
     /// See the async [`lost`](crate::Hold::lost).

@@ -239,4 +239,22 @@ impl Config {
         self.unmet.remove(&Need::NameMapper);
         self
     }
+
+    /// Adds the label `group` to every metric, made from the lock's name. Each value is a time series
+    /// of its own, so keep them few. Needs the `metrics` feature.
+    ///
+    /// ```
+    /// # let config = redisson_lock::Config::from_url("redis://127.0.0.1")?;
+    /// let config = config.with_metrics_group(|name| name.split(':').take(1).collect());
+    /// # Ok::<(), redisson_lock::Error>(())
+    /// ```
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub fn with_metrics_group(
+        mut self,
+        group: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.metrics_group = Some(Arc::new(group));
+        self
+    }
 }

@@ -43,6 +43,8 @@ pub struct Config {
     tls_material: tls::Material,
     pub(crate) client_name: Option<String>,
     pub(crate) name_mapper: Option<NameMapper>,
+    #[cfg(feature = "metrics")]
+    pub(crate) metrics_group: Option<NameMapper>,
     pub(crate) watchdog_timeout: Duration,
     pub(crate) fair_wait_timeout: Duration,
     pub(crate) connect_timeout: Duration,
@@ -126,6 +128,8 @@ impl Config {
             tls_material: tls::Material::default(),
             client_name: None,
             name_mapper: None,
+            #[cfg(feature = "metrics")]
+            metrics_group: None,
             watchdog_timeout: Duration::from_secs(30),
             fair_wait_timeout: Duration::from_secs(300),
             connect_timeout: Duration::from_secs(10),

@@ -31,6 +31,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub async fn connect(config: Config) -> Result<Arc<Self>> {
         config.validate()?;
+        super::meter::describe();
         let closed = |cause: String| Error::Closed { name: String::new(), cause };
         let caller =
             Handle::try_current().map_err(|_| closed("there is no tokio runtime here".into()))?;

@@ -8,6 +8,7 @@ mod gates;
 mod keeper;
 mod lease;
 mod member;
+mod meter;
 mod multi;
 mod observe;
 mod pause;

@@ -86,6 +86,14 @@ impl Holding {
         lost.nth(self.tenures.len() - self.needed).map_or(Ok(()), Err)
     }
 
+    pub fn valid_for(&self) -> Duration {
+        let until =
+            |tenure: &Arc<Tenure>| tenure.live().ok().map(|state| state.lease.valid_until());
+        let mut ends: SmallVec<[_; 1]> = self.tenures.iter().map(until).collect();
+        ends.sort_unstable();
+        ends[ends.len() - self.needed].map_or(Duration::ZERO, |end| end - Tick::now())
+    }
+
     pub async fn lost(&self) -> Error {
         if let [only] = &self.tenures[..] {
             return only.lost().await;

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::{Effect, Family, Kind, LockKind, Names, Operation, Step, Traits};
 
 pub(super) const CHANNEL_PREFIX: &str = "redisson_lock__channel:";
+pub(super) const TOKEN_PREFIX: &str = "redisson_lock_token:";
 
 pub(crate) struct Exclusive {
     names: Names,
@@ -22,7 +23,7 @@ impl Exclusive {
     }
 
     pub fn fenced(names: Names) -> Self {
-        Self { token: Some(names.derived("redisson_lock_token:", "")), ..Self::plain(names) }
+        Self { token: Some(names.derived(TOKEN_PREFIX, "")), ..Self::plain(names) }
     }
 }
 

@@ -4,6 +4,8 @@ use bytes::Bytes;
 
 use super::{Effect, Family, Kind, LockKind, Names, Operation, Step, Traits, exclusive};
 
+pub(super) const QUEUE_PREFIX: &str = "redisson_lock_queue:";
+
 pub(crate) struct Fair {
     names: Names,
     queue: Bytes,
@@ -15,7 +17,7 @@ pub(crate) struct Fair {
 impl Fair {
     pub fn new(names: Names) -> Self {
         Self {
-            queue: names.derived("redisson_lock_queue:", ""),
+            queue: names.derived(QUEUE_PREFIX, ""),
             deadlines: names.derived("redisson_lock_timeout:", ""),
             channel: names.derived(exclusive::CHANNEL_PREFIX, ""),
             names,

@@ -3,6 +3,7 @@
 mod counters;
 mod exclusive;
 mod fair;
+pub(crate) mod inspect;
 mod names;
 mod operation;
 mod read_write;

@@ -25,6 +25,7 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "shape",
         "lock",
         "query",
+        "inspect",
         "fenced",
         "fair",
         "queue",

@@ -4,6 +4,8 @@ use bytes::Bytes;
 
 use super::{Effect, Family, Kind, LockKind, Names, Operation, Step, Traits, Word};
 
+pub(super) const RECORD: &str = "holder";
+
 pub(crate) struct Timestamp {
     names: Names,
     record: Bytes,
@@ -11,7 +13,7 @@ pub(crate) struct Timestamp {
 
 impl Timestamp {
     pub fn new(names: Names) -> Self {
-        Self { record: names.private("holder"), names }
+        Self { record: names.private(RECORD), names }
     }
 
     fn operation(&self, name: &'static str, effect: Effect) -> Operation {

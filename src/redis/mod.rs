@@ -13,6 +13,7 @@ mod job;
 mod lane;
 mod recovery;
 mod routes;
+mod scan;
 mod subscriber;
 mod transport;
 mod watcher;

@@ -44,8 +44,9 @@ pub(crate) async fn acquire(target: &Arc<Target>, request: Request<'_>) -> Resul
 pub(crate) async fn pass(target: &Arc<Target>, wait: Wait) -> Result<()> {
     let mut attempt =
         Attempt::new(target, Request { terms: Terms::default(), wait, writer: None })?;
-    let (answer, _) = attempt.finish().await?;
+    let (answer, _) = attempt.finish().instrument(observe::acquire_span(target)).await?;
     attempt.granted(&answer);
+    observe::passed(target, attempt.started.elapsed());
     attempt.gate().leave(attempt.claim.ticket);
     Ok(())
 }
@@ -70,6 +71,7 @@ struct Attempt<'a> {
     contended: bool,
     warned: bool,
     succeeded: bool,
+    error: Option<Box<crate::Error>>,
     _counted: Arc<()>,
 }
 
@@ -97,6 +99,7 @@ impl<'a> Attempt<'a> {
             contended: false,
             warned: false,
             succeeded: false,
+            error: None,
             _counted: engine.attempts.clone(),
         })
     }
@@ -116,10 +119,14 @@ impl<'a> Attempt<'a> {
 
     async fn finish(&mut self) -> Result<(Answer, Lease)> {
         self.start();
-        match self.request.wait.deadline.limit(self.contend()).await {
+        if self.contended {
+            observe::waiting(&self.claim.target);
+        }
+        let result = match self.request.wait.deadline.limit(self.contend()).await {
             Some(result) => result,
             None => self.overtime().await,
-        }
+        };
+        result.inspect_err(|error| self.error = Some(Box::new(error.clone())))
     }
 
     fn start(&mut self) {
@@ -187,6 +194,7 @@ impl Drop for Attempt<'_> {
             return;
         }
         let Claim { target, owner, ticket, .. } = self.claim.clone();
+        observe::gave_up(&target, self.started.elapsed(), self.contended, self.error.as_deref());
         let (allowance, queues, left_traces) =
             (self.allowance(), self.queues_in_redis(), self.left_traces);
         let transport = target.engine.transport.clone();

@@ -56,7 +56,9 @@ impl Attempt<'_> {
         if self.queues_in_redis() {
             (self.left_traces, self.placed) = (true, answer.sent);
         }
-        self.contended = true;
+        if !std::mem::replace(&mut self.contended, true) {
+            crate::hold::observe::waiting(&target);
+        }
         let job = self.prepare(false);
         let mut gate = self.gate();
         gate.park(self.claim.ticket, &job, target.traits);

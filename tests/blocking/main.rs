@@ -1,0 +1,18 @@
+//! The blocking API, against real servers.
+
+mod counters;
+mod locks;
+mod places;
+
+use redisson_lock::blocking::Client;
+use testkit::Server;
+
+fn start() -> (Server, Client) {
+    let server = Server::start();
+    let client = Client::connect(&server.url()).unwrap();
+    (server, client)
+}
+
+fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}

@@ -1,0 +1,105 @@
+//! The command does not outlive the lock.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use testkit::{Relay, Server, eventually};
+
+use crate::{Running, finish, run, tool};
+
+/// It and its child ignore SIGTERM, after saying that it came.
+const STUBBORN: &str = "(trap '' TERM; exec sleep 100) & trap 'echo terminated' TERM
+    echo pids $$ $!; for _ in $(seq 1000); do sleep 0.1; done";
+
+fn any_alive(pids: &str) -> bool {
+    let mut ps = Command::new("ps");
+    ps.args(["-o", "stat=", "-p", &pids.replace(' ', ",")]);
+    finish(ps).out.lines().any(|state| !state.trim().starts_with('Z'))
+}
+
+fn start(url: &str, options: &[&str], script: &str) -> (Running, String) {
+    let running = Running::start(run(url, options, script));
+    let pids = running.expect("pids");
+    assert!(any_alive(&pids));
+    (running, pids)
+}
+
+/// Looks at the lock first, so that a slow look cannot blame the command.
+fn assert_stopped_when_the_lock_has_expired(server: &Server, pids: &str) {
+    eventually("the lock expires", || server.cmd(&["EXISTS", "job"]).int() == 0);
+    let expired = std::time::Instant::now();
+    eventually("the command has gone", || !any_alive(pids));
+    assert!(expired.elapsed().as_secs() < 5);
+}
+
+#[test]
+fn a_forced_unlock_stops_the_command_and_its_children() {
+    let server = Server::start();
+    let (mut running, pids) = start(&server.url(), &["--kill-after", "1s"], STUBBORN);
+    assert_eq!(finish(tool(&server.url(), &["force-unlock", "job"])).status, 0);
+    running.expect("terminated");
+    running.expect("was lost");
+    assert_eq!(running.status(), Some(76));
+    assert!(!any_alive(&pids));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn children_that_left_the_group_are_stopped_too() {
+    let server = Server::start();
+    let script = r#"setsid sh -c "trap '' TERM; echo pids \$\$; exec sleep 100" & wait"#;
+    let (mut running, pids) = start(&server.url(), &["--kill-after", "100ms"], script);
+    finish(tool(&server.url(), &["force-unlock", "job"]));
+    assert_eq!(running.status(), Some(76));
+    assert!(!any_alive(&pids));
+}
+
+#[test]
+fn an_outage_stops_the_command_as_the_lease_ends() {
+    let server = Server::start();
+    let relay = Relay::to(&server);
+    let (mut running, pids) =
+        start(&relay.url(), &["--lease", "3s", "--kill-after", "1h"], STUBBORN);
+    relay.go_silent();
+    assert_stopped_when_the_lock_has_expired(&server, &pids);
+    running.expect("was lost");
+    assert_eq!(running.status(), Some(76));
+}
+
+#[test]
+fn the_longest_hold_ends_with_notice() {
+    let server = Server::start();
+    let (mut running, pids) = start(&server.url(), &["--max-hold", "5s"], STUBBORN);
+    running.expect("terminated");
+    running.expect("--max-hold was reached");
+    assert_eq!(running.status(), Some(76));
+    assert!(!any_alive(&pids));
+}
+
+#[test]
+fn killing_the_tool_stops_the_command_while_the_lock_stands() {
+    let server = Server::start();
+    let (running, pids) = start(&server.url(), &["--lease", "90s", "--kill-after", "1s"], STUBBORN);
+    running.signal(Signal::SIGKILL);
+    running.expect("terminated");
+    eventually("the command has gone", || !any_alive(&pids));
+    assert_eq!(server.cmd(&["EXISTS", "job"]).int(), 1);
+}
+
+#[test]
+fn freezing_the_tool_stops_the_command_as_the_lease_ends() {
+    let server = Server::start();
+    let (mut running, pids) = start(&server.url(), &["--lease", "2s"], STUBBORN);
+    running.process.pause();
+    assert_stopped_when_the_lock_has_expired(&server, &pids);
+    running.process.resume();
+    assert_eq!(running.status(), Some(76));
+}
+
+#[test]
+fn what_the_command_leaves_in_the_background_is_stopped() {
+    let server = Server::start();
+    let finished = finish(run(&server.url(), &[], "sleep 100 >&- 2>&- & echo $!"));
+    assert_eq!(finished.status, 0);
+    assert!(!any_alive(finished.out.trim()));
+}
