@@ -10,6 +10,12 @@ use crate::outcome::{Outcome, median};
 const RUNS: usize = 51;
 
 pub fn overhead() -> Result<Outcome> {
+    // Built here, so that no other row waits for it or is measured with its features.
+    let mut build = Command::new(env!("CARGO"));
+    build.current_dir(env!("CARGO_MANIFEST_DIR"));
+    build.args(["build", "--package", "redisson-lock", "--features", "cli", "--bins"]);
+    micros(build.args((!cfg!(debug_assertions)).then_some("--release")))?;
+
     let server = Server::start();
     let mut locked = Command::new(env::current_exe()?.with_file_name("redisson-lock"));
     locked.args(["--url", &server.url(), "run", "bench", "--", "true"]);

@@ -58,7 +58,7 @@ pub fn waiters(runtime: &Runtime, waiters: usize, names: usize) -> Result<Outcom
     let info = |field| -> Result<usize> { Ok(site.server().info(field).context(field)?.parse()?) };
     let holder = runtime.block_on(Client::connect(&site.urls[0]))?;
     // A fixed lease, so that Redis's CPU is all the waiters'.
-    let lock = |n| holder.get_lock(&format!("queue:{n}")).with_lease(Duration::from_secs(3600));
+    let lock = |n| holder.get_lock(format!("queue:{n}")).with_lease(Duration::from_secs(3600));
     let guards = runtime.block_on(take_all((0..names).map(lock)))?;
     let connections_before = info("connected_clients")?;
 

@@ -1,12 +1,15 @@
 //! A cycle of each kind and style through `redisson_lock`, async and blocking.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Barrier},
+    thread,
+};
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 use redisson_lock::{Error, Owner};
 
-use super::{Joiner, meter::Probe, spawn_tasks};
+use super::{Joiner, join_thread, meter::Probe, spawn_tasks};
 use crate::{
     load::{Kind, Style},
     wire::Job,
@@ -29,7 +32,8 @@ macro_rules! interface {
 
             pub fn handles(job: &Job, clients: &[Client]) -> Arc<[Handle]> {
                 let name = |number| format!("{}{number}", job.prefix);
-                (0..job.load.name_count()).map(|n| handle(job.load.kind, clients, &name(n))).collect()
+                let names = (0..job.load.name_count()).map(name);
+                names.map(|name| handle(job.load.kind, clients, &name)).collect()
             }
 
             fn handle(kind: Kind, clients: &[Client], name: &str) -> Handle {
@@ -45,7 +49,8 @@ macro_rules! interface {
                     Kind::NonReentrantFair => client.get_non_reentrant_fair_lock(name),
                     Kind::Timestamp => client.get_timestamp_lock(name),
                     Kind::Multi => {
-                        client.get_multi_lock((0..3).map(|n| client.get_lock(&format!("{name}:{n}"))))
+                        let member = |number| client.get_lock(format!("{name}:{number}"));
+                        client.get_multi_lock((0..3).map(member))
                     }
                     Kind::Red => client.get_red_lock(clients.iter().map(|one| one.get_lock(name))),
                     Kind::Semaphore => return Handle::Semaphore(client.get_semaphore(name)),
@@ -56,7 +61,11 @@ macro_rules! interface {
                 })
             }
 
-            pub $($async)? fn work(handles: Arc<[Handle]>, style: Style, mut probe: Probe) -> Result<Probe> {
+            pub $($async)? fn work(
+                handles: Arc<[Handle]>,
+                style: Style,
+                mut probe: Probe,
+            ) -> Result<Probe> {
                 while let Some(name) = probe.begin() {
                     match &handles[name] {
                         Handle::Lock(lock) => cycle(lock, style, &mut probe)$($await)*?,
@@ -114,6 +123,7 @@ macro_rules! interface {
 }
 
 interface!(asynchronous, redisson_lock, hold, async, .await);
+interface!(blocking, redisson_lock::blocking, hold_blocking,,);
 
 /// A handle on which a second `lock()` re-enters.
 trait Owned {
@@ -126,6 +136,12 @@ impl Owned for redisson_lock::Lock {
     }
 }
 
+impl Owned for redisson_lock::blocking::Lock {
+    fn owned(&self) -> Self {
+        self.clone()
+    }
+}
+
 pub async fn tasks(job: &Job, probes: Vec<Probe>) -> Result<Joiner> {
     let clients = job.urls.iter().map(|url| redisson_lock::Client::connect(url));
     let clients = try_join_all(clients).await?;
@@ -133,6 +149,18 @@ pub async fn tasks(job: &Job, probes: Vec<Probe>) -> Result<Joiner> {
     Ok(spawn_tasks(probes, |probe| asynchronous::work(handles.clone(), job.load.style, probe)))
 }
 
-pub fn threads(_: &Job, _: Vec<Probe>) -> Result<Joiner> {
-    bail!("the library has no blocking interface")
+pub fn threads(job: &Job, probes: Vec<Probe>) -> Result<Joiner> {
+    let clients = job.urls.iter().map(|url| redisson_lock::blocking::Client::connect(url));
+    let handles = blocking::handles(job, &clients.collect::<Result<Vec<_>, _>>()?);
+    // Threads that were already cycling would slow the start of the rest.
+    let gate = Arc::new(Barrier::new(probes.len()));
+    let spawn = |probe| {
+        let (handles, gate, style) = (handles.clone(), gate.clone(), job.load.style);
+        thread::Builder::new().spawn(move || {
+            gate.wait();
+            blocking::work(handles, style, probe)
+        })
+    };
+    let threads = probes.into_iter().map(spawn).collect::<Result<Vec<_>, _>>()?;
+    Ok(Box::new(|_| threads.into_iter().map(join_thread).collect()))
 }

@@ -125,7 +125,6 @@ impl Probe {
     }
 
     /// The critical section of a thread.
-    #[cfg(test)]
     pub fn hold_blocking(&mut self) -> Result<()> {
         if let Some(sleep) = self.enter() {
             thread::sleep(sleep);

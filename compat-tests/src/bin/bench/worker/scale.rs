@@ -28,13 +28,13 @@ impl Crowd {
     pub async fn obey(&mut self, request: Request) -> Result<usize> {
         match request {
             Request::Hold { prefix, locks } => {
-                let lock = |number| self.client.get_lock(&format!("{prefix}{number}"));
+                let lock = |number| self.client.get_lock(format!("{prefix}{number}"));
                 self.guards = take_all((0..locks).map(lock)).await?;
                 Ok(locks)
             }
             Request::Queue { prefix, waiters, names } => {
                 for number in 0..waiters {
-                    let lock = self.client.get_lock(&format!("{prefix}{}", number % names));
+                    let lock = self.client.get_lock(format!("{prefix}{}", number % names));
                     self.waiters.spawn(async move { lock.lock().await?.unlock().await });
                 }
                 Ok(waiters)
