@@ -128,15 +128,17 @@ impl Raw {
     }
 
     /// Writes a command without waiting for its reply.
-    pub fn send(&mut self, command: &[&str]) -> io::Result<()> {
-        self.stream.write_all(Self::encode(command).as_bytes())
+    pub fn send(&mut self, command: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        self.stream.write_all(&Self::encode(command))
     }
 
     /// A command as it goes over the wire.
-    pub fn encode(command: &[&str]) -> String {
-        let words: String =
-            command.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
-        format!("*{}\r\n{words}", command.len())
+    pub fn encode(command: &[impl AsRef<[u8]>]) -> Vec<u8> {
+        let mut request = format!("*{}\r\n", command.len()).into_bytes();
+        for word in command.iter().map(AsRef::as_ref) {
+            request.extend([format!("${}\r\n", word.len()).as_bytes(), word, b"\r\n"].concat());
+        }
+        request
     }
 
     /// Reads the next reply or message.

@@ -175,13 +175,24 @@ impl Server {
     /// Runs a command that must succeed.
     #[track_caller]
     pub fn cmd(&self, command: &[&str]) -> Reply {
-        self.raw().cmd(command)
+        self.try_cmd(command).accepted(command)
     }
 
     /// Runs a command. A refusal is a [`Reply::Error`].
     #[track_caller]
     pub fn try_cmd(&self, command: &[&str]) -> Reply {
-        self.raw().try_cmd(command).expect("a reply")
+        let attempt = || self.connect()?.try_cmd(command);
+        // A sentinel closes every connection of a node whose role it changes.
+        let reply = attempt().or_else(|error| match error.kind() {
+            io::ErrorKind::ConnectionReset
+            | io::ErrorKind::UnexpectedEof
+            | io::ErrorKind::BrokenPipe => attempt(),
+            _ => Err(error),
+        });
+        match reply {
+            Ok(reply) => reply,
+            Err(error) => panic!("{command:?} got no reply: {error}"),
+        }
     }
 
     /// One field of `INFO`.

@@ -111,6 +111,7 @@ impl Relay {
 
     /// Applies `fault` to the next request that has each of `words` as a whole argument.
     ///
+    /// A word such as `*acquire` stands for any argument with that ending.
     /// Several traps for the same words take successive requests.
     pub fn on_request(&self, words: &[&str], fault: Fault) -> Trap {
         Trap::set(&self.shared, words, Some(fault))

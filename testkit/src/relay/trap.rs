@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Shared, State};
-use crate::{Reply, eventually, eventually_some};
+use crate::{Reply, Server, eventually, eventually_some};
 
 /// What the relay does to one request.
 ///
@@ -46,7 +46,7 @@ pub(super) struct Record {
     words: Vec<String>,
     fault: Option<Fault>,
     hits: usize,
-    request: Vec<String>,
+    request: Vec<Vec<u8>>,
     pub(super) reply: Option<Reply>,
     pub(super) delivered: bool,
 }
@@ -64,14 +64,20 @@ impl State {
         let mut caught = None;
         for (trap, record) in self.traps.iter_mut().enumerate() {
             let wanted = record.fault.is_none() || (record.hits == 0 && caught.is_none());
-            if wanted && record.words.iter().all(|word| request.contains(&word.as_bytes())) {
+            if wanted && record.words.iter().all(|word| has(request, word)) {
                 record.hits += 1;
-                record.request =
-                    request.iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect();
+                record.request = request.iter().map(|word| word.to_vec()).collect();
                 caught = caught.or(record.fault.map(|fault| Caught { trap, fault }));
             }
         }
         caught
+    }
+}
+
+fn has(request: &[&[u8]], word: &str) -> bool {
+    match word.strip_prefix('*') {
+        Some(ending) => request.iter().any(|argument| argument.ends_with(ending.as_bytes())),
+        None => request.contains(&word.as_bytes()),
     }
 }
 
@@ -100,7 +106,15 @@ impl Trap {
             &format!("a request with {:?} comes", self.read(|record| record.words.clone())),
             || self.is_sprung(),
         );
-        self.read(|record| record.request.clone())
+        let text = |word: &Vec<u8>| String::from_utf8_lossy(word).into_owned();
+        self.read(|record| record.request.iter().map(text).collect())
+    }
+
+    /// Sends `server` one more copy of the request, and returns its reply.
+    pub fn replay(&self, server: &Server) -> Reply {
+        let mut connection = server.raw();
+        connection.send(&self.read(|record| record.request.clone())).expect("send the copy");
+        connection.receive().expect("a reply to the copy")
     }
 
     /// What the server answered, if it has, whether or not the client heard it.

@@ -44,7 +44,7 @@ pub fn socket(job: &Job, mut probes: Vec<Probe>) -> Result<Joiner> {
     stream.set_nodelay(true)?;
     let mut stream = BufReader::new(stream);
 
-    let commands = |command: fn(String) -> String| -> Vec<String> {
+    let commands = |command: fn(String) -> Vec<u8>| -> Vec<Vec<u8>> {
         (0..probes.len()).map(|number| command(format!("{}{number}", job.prefix))).collect()
     };
     let mut acquire = commands(|name| Raw::encode(&["SET", &name, "owner", "NX", "PX", "30000"]));
@@ -66,8 +66,8 @@ pub fn socket(job: &Job, mut probes: Vec<Probe>) -> Result<Joiner> {
     Ok(Box::new(|_| join_thread(thread)))
 }
 
-fn exchange(stream: &mut BufReader<TcpStream>, (commands, count): &(String, usize)) -> Result<()> {
-    stream.get_mut().write_all(commands.as_bytes())?;
+fn exchange(stream: &mut BufReader<TcpStream>, (commands, count): &(Vec<u8>, usize)) -> Result<()> {
+    stream.get_mut().write_all(commands)?;
     let mut reply = String::new();
     for _ in 0..*count {
         reply.clear();

@@ -1,0 +1,155 @@
+//! A grant counts only once a replica has it.
+
+use futures_util::future::join_all;
+use redisson_lock::Error;
+use testkit::{Deployment, Fault, Options, Relay, Topology, eventually_async};
+
+use crate::rig::{
+    assert_cleared, assert_fails, config, connect, connect_leasing, connect_with, every_kind, ms,
+    secs, soon,
+};
+
+const SHARD: &str = "{shard}";
+
+async fn an_unacknowledged_grant_is_undone(redis: &Deployment, config: redisson_lock::Config) {
+    let client =
+        connect_with(config.with_replica_ack_timeout(ms(300)).with_outage_timeout(secs(2))).await;
+    let replica = redis.replicas_of(SHARD)[0];
+    let (seats, slots) = (
+        client.get_semaphore("seats{shard}"),
+        client.get_permit_expirable_semaphore("slots{shard}"),
+    );
+    seats.try_set_permits(3).await.unwrap();
+    slots.try_set_permits(3).await.unwrap();
+
+    replica.pause();
+    let locks = every_kind(async |kind| {
+        let name = kind.name(SHARD);
+        assert_fails!(
+            kind.lock(&client, &name).try_lock().await,
+            Error::Unacknowledged { .. },
+            &name
+        );
+    });
+    let (_, seat, slot) = tokio::join!(locks, seats.try_acquire(2), slots.try_acquire(2));
+    assert_fails!(seat, Error::Unacknowledged { .. });
+    assert_fails!(slot, Error::Unacknowledged { .. });
+    assert_cleared(redis, "{shard}:").await;
+    let all_back = async || {
+        ["seats{shard}", "slots{shard}"].iter().all(|key| redis.cmd(key, &["GET", key]).int() == 3)
+    };
+    eventually_async("the permits are back", all_back).await;
+
+    replica.resume();
+    let guard = client.get_lock(SHARD).try_lock_for(secs(20)).await.unwrap();
+    assert!(replica.keys().contains(&SHARD.to_owned()));
+    guard.unlock().await.unwrap();
+    assert!(all_back().await);
+}
+
+#[tokio::test]
+async fn it_is_on_in_a_list_of_nodes() {
+    let redis = Deployment::replicated();
+    an_unacknowledged_grant_is_undone(&redis, config(&redis.url())).await;
+}
+
+#[tokio::test]
+async fn it_is_on_under_sentinels() {
+    let redis = Deployment::sentinel();
+    an_unacknowledged_grant_is_undone(&redis, config(&redis.url())).await;
+}
+
+#[tokio::test]
+async fn it_is_on_in_a_cluster() {
+    let redis = Deployment::cluster();
+    an_unacknowledged_grant_is_undone(&redis, config(&redis.url())).await;
+}
+
+#[tokio::test]
+async fn it_can_be_turned_on_for_a_master_given_alone() {
+    let redis = Deployment::replicated();
+    an_unacknowledged_grant_is_undone(
+        &redis,
+        config(&redis.nodes()[0].url()).with_replica_ack(true),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn it_is_off_for_a_single_server_and_where_turned_off() {
+    let redis = Deployment::replicated();
+    redis.nodes()[1].pause();
+    for config in [config(&redis.nodes()[0].url()), config(&redis.url()).with_replica_ack(false)] {
+        connect_with(config)
+            .await
+            .get_lock("job")
+            .try_lock()
+            .await
+            .unwrap()
+            .unlock()
+            .await
+            .unwrap();
+    }
+    assert_eq!(redis.nodes()[0].calls("wait"), 0);
+}
+
+#[tokio::test]
+async fn one_replica_of_two_is_enough() {
+    let redis = Deployment::start(Topology::Replicated { replicas: 2 }, &Options::new());
+    let client = connect(&redis.url()).await;
+    redis.nodes()[2].pause();
+    let guard = client.get_lock("job").try_lock().await.unwrap();
+    assert!(redis.nodes()[1].keys().contains(&"job".to_owned()));
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_retried_grant_is_acknowledged_like_the_first() {
+    let redis = Deployment::replicated();
+    let relay = Relay::in_front_of(&redis);
+    assert!(!connect(&redis.url()).await.get_lock("warm").is_locked().await.unwrap());
+    let settings =
+        config(&relay.url()).with_replica_ack_timeout(ms(300)).with_outage_timeout(secs(2));
+    let clients = every_kind(async |_| connect_with(settings.clone()).await).await;
+    redis.nodes()[1].pause();
+    every_kind(async |kind| {
+        let name = kind.name("job");
+        // The retry comes on a new connection, whose WAIT covers only what that has written.
+        let first = relay.on_request(&[&name], Fault::CutBeforeReply);
+        assert_fails!(
+            kind.lock(&clients[kind as usize], &name).try_lock().await,
+            Error::Unacknowledged { .. }
+        );
+        assert!(first.is_sprung());
+    })
+    .await;
+    redis.nodes()[1].resume();
+    join_all(clients.iter().map(|client| client.shutdown())).await;
+}
+
+#[tokio::test]
+async fn a_renewal_that_no_replica_has_does_not_prolong_the_hold() {
+    let redis = Deployment::replicated();
+    let guard = connect_leasing(&redis.url(), secs(3)).await.get_lock("job").lock().await.unwrap();
+    redis.nodes()[1].pause();
+    assert!(matches!(soon("the hold ends", guard.lost()).await, Error::Lost { .. }));
+}
+
+#[tokio::test]
+async fn a_batch_has_one_wait_for_each_master() {
+    const LOCKS: u64 = 300;
+    for redis in [Deployment::replicated(), Deployment::cluster()] {
+        let client = connect(&redis.url()).await;
+        client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
+        let locks: Vec<_> =
+            (0..LOCKS).map(|number| client.get_lock(format!("job{number}"))).collect();
+        let guards = join_all(locks.iter().map(|lock| lock.lock())).await;
+        let waits: u64 = redis.masters().iter().map(|master| master.calls("wait")).sum();
+        assert!((3..LOCKS / 5).contains(&waits), "{waits} WAITs for {LOCKS} locks");
+        let replicas = redis.nodes().iter().filter(|node| !node.is_master());
+        let copies = replicas.flat_map(testkit::Server::keys).filter(|key| !key.contains(":rl:"));
+        assert_eq!(copies.count() as u64, LOCKS);
+        assert!(guards.iter().all(Result::is_ok));
+        client.shutdown().await;
+    }
+}

@@ -1,0 +1,139 @@
+//! What managed services do to Redis, imitated.
+
+use std::sync::{LazyLock, Mutex};
+
+use futures_util::future::join_all;
+use redisson_lock::Error;
+use testkit::{Deployment, Options, Server, Topology, eventually};
+
+use crate::rig::{assert_fails, config, connect, connect_with, ms, secs};
+use crate::workout;
+
+const REPLICATED: Topology = Topology::Replicated { replicas: 1 };
+
+/// The warnings of the whole process, since some come from the library's own threads.
+struct Warnings(&'static Mutex<Vec<u8>>);
+
+impl std::io::Write for Warnings {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Starts recording. The result counts the warnings that name `server` and have a text.
+fn warnings_about(server: &Server) -> impl Fn(&str) -> usize {
+    static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    static RECORDING: LazyLock<()> = LazyLock::new(|| {
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::WARN)
+            .with_writer(|| Warnings(&LOG))
+            .init();
+    });
+    LazyLock::force(&RECORDING);
+    let (address, start) = (server.addr().to_string(), LOG.lock().unwrap().len());
+    move |text| {
+        let log = LOG.lock().unwrap();
+        String::from_utf8_lossy(&log[start..])
+            .lines()
+            .filter(|line| line.contains(&address) && line.contains(text))
+            .count()
+    }
+}
+
+/// A command is either unknown to the server or denied to the user.
+fn without(command: &str) -> [Options; 2] {
+    [
+        Options::new().config(format!("rename-command {command} \"\"")),
+        Options::new().user("app", "secret", &format!("~* &* +@all -{command}")),
+    ]
+}
+
+#[tokio::test]
+async fn without_wait_it_works_and_says_so_once() {
+    for options in without("wait") {
+        let redis = Deployment::start(REPLICATED, &options);
+        let warnings = warnings_about(redis.master_of(""));
+        workout::everything(&redis, config(&redis.url())).await;
+        assert_eq!(warnings("WAIT"), 2, "one for each client");
+    }
+}
+
+#[tokio::test]
+async fn without_info_it_finds_the_master_and_still_awaits_the_replica() {
+    for options in without("info") {
+        let redis = Deployment::start(REPLICATED, &options);
+        let replica = redis.master_of("");
+        redis.failover("");
+        workout::everything(&redis, config(&redis.url())).await;
+
+        let client = connect_with(config(&redis.url()).with_replica_ack_timeout(ms(300))).await;
+        client.get_lock("job").lock().await.unwrap().unlock().await.unwrap();
+        replica.pause();
+        assert_fails!(client.get_lock("job").try_lock().await, Error::Unacknowledged { .. });
+    }
+}
+
+#[tokio::test]
+async fn without_pubsub_client_config_or_script_commands() {
+    let commands = ["PUBSUB", "CLIENT", "CONFIG", "SCRIPT", "HELLO"];
+    let options = commands.iter().fold(Options::new(), |options, name| {
+        options.config(format!("rename-command {name} \"\""))
+    });
+    let redis = Deployment::start(Topology::Cluster { replicas: 0 }, &options);
+    workout::everything(&redis, config(&redis.url()).with_client_name("orders")).await;
+}
+
+#[tokio::test]
+async fn without_channel_rights_it_polls_and_says_so_once() {
+    for rules in ["~* resetchannels +@all", "~* &* +@all -@pubsub"] {
+        let redis =
+            Deployment::start(Topology::Single, &Options::new().user("app", "secret", rules));
+        let warnings = warnings_about(redis.master_of(""));
+        workout::everything(&redis, config(&redis.url())).await;
+        assert_eq!(warnings("poll"), 1, "only one of the clients waits");
+    }
+}
+
+#[tokio::test]
+async fn a_name_outside_the_users_prefix_is_refused_and_spares_its_batch() {
+    let redis = Deployment::start(
+        Topology::Single,
+        &Options::new().user("app", "secret", "~app:* &* +@all"),
+    );
+    let client = connect(&redis.url()).await;
+    let locks: Vec<_> = (0..40)
+        .map(|number| client.get_lock(format!("{}:{number}", ["app", "other"][number % 2])))
+        .collect();
+    for (lock, result) in locks.iter().zip(join_all(locks.iter().map(|lock| lock.try_lock())).await)
+    {
+        if lock.name().starts_with("app:") {
+            result.unwrap().unlock().await.unwrap();
+        } else {
+            assert_fails!(result, Error::Refused { .. }, lock.name(), "NOPERM");
+        }
+    }
+    workout::plain_lock(&redis, config(&redis.url())).await;
+}
+
+#[tokio::test]
+async fn one_address_in_front_of_many_slots() {
+    // Like a sharding proxy, a cluster of one node serves every key but refuses to mix slots.
+    let redis = Deployment::start(Topology::Single, &Options::new().config("cluster-enabled yes"));
+    let server = &redis.nodes()[0];
+    let slots: Vec<String> = (0..16_384).map(|slot: u16| slot.to_string()).collect();
+    server.cmd(
+        &["CLUSTER", "ADDSLOTS"]
+            .into_iter()
+            .chain(slots.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    );
+    eventually("the node serves", || {
+        server.cmd(&["CLUSTER", "INFO"]).field("cluster_state") == Some("ok")
+    });
+    workout::everything(&redis, config(&redis.url()).with_outage_timeout(secs(5))).await;
+    assert!(server.info("errorstat_CROSSSLOT").is_some());
+}

@@ -1,0 +1,179 @@
+//! Slots that move between masters: MOVED, ASK and TRYAGAIN.
+
+use futures_util::future::join_all;
+use redisson_lock::{Error, Owner};
+use testkit::{Migration, Server, eventually_async};
+
+use crate::cluster::{has_sharded_pubsub, unreplicated};
+use crate::rig::{
+    Kind, assert_cleared, assert_fails, assert_timed_out, await_renewal, config, connect,
+    connect_leasing, connect_with, every_kind, keys_of, listeners, meanwhile, ms, secs, soon,
+};
+
+fn has_answered(node: &Server, error: &str) -> bool {
+    node.info(&format!("errorstat_{error}")).is_some()
+}
+
+#[tokio::test]
+async fn holds_follow_a_slot_that_has_moved() {
+    let redis = unreplicated();
+    // Never looks at the cluster by itself, so only MOVED can tell it.
+    let client = connect_with(config(&redis.url()).with_scan_interval(secs(600))).await;
+    let guards =
+        every_kind(async |kind| kind.lock(&client, &kind.name("{slot}")).lock().await.unwrap())
+            .await;
+    let old = redis.master_of("slot");
+    redis.reshard("slot");
+    for guard in guards {
+        guard.unlock().await.unwrap();
+    }
+    assert!(has_answered(old, "MOVED"));
+    assert_cleared(&redis, "{slot}").await;
+}
+
+async fn on_a_half_migrated_slot(move_some: impl Fn(&Migration<'_>)) {
+    let redis = unreplicated();
+    let (client, rival) =
+        (connect_leasing(&redis.url(), secs(4)).await, connect(&redis.url()).await);
+    let holds = every_kind(async |kind| {
+        let lock = kind.lock(&client, &kind.name("{slot}")).with_owner(&Owner::new());
+        (kind, lock.lock().await.unwrap(), lock)
+    })
+    .await;
+    let migration = redis.begin_migration("slot");
+    move_some(&migration);
+
+    join_all(holds.into_iter().map(async |(kind, guard, lock)| {
+        await_renewal(&lock).await;
+        if kind == Kind::Read {
+            // Each count of a read hold is a key, and the source of a migration creates none.
+            match lock.try_lock_for(secs(1)).await {
+                Ok(inner) => inner.unlock().await.unwrap(),
+                put_off => assert_timed_out(put_off),
+            }
+            eventually_async("the count is 1", async || guard.hold_count().await.unwrap() == 1)
+                .await;
+        } else if kind.is_reentrant() {
+            let inner = lock.try_lock_for(secs(10)).await.unwrap();
+            assert_eq!(inner.hold_count().await.unwrap(), 2, "{kind:?}");
+            inner.unlock().await.unwrap();
+        }
+        let refused = kind.rival(&rival, &kind.name("{slot}")).try_lock_for(ms(300)).await;
+        assert_timed_out(refused);
+        guard.unlock().await.unwrap();
+        assert_eq!(keys_of(&redis, &kind.name("{slot}")), [""; 0]);
+    }))
+    .await;
+    migration.finish();
+    assert_cleared(&redis, "{slot}").await;
+}
+
+#[tokio::test]
+async fn a_hold_that_has_yet_to_move_is_renewed_re_entered_and_released() {
+    on_a_half_migrated_slot(|_| {}).await;
+}
+
+#[tokio::test]
+async fn a_hold_that_has_moved_ahead_of_its_slot_is_renewed_re_entered_and_released() {
+    on_a_half_migrated_slot(|migration| migration.move_keys()).await;
+}
+
+#[tokio::test]
+async fn holds_on_both_sides_of_one_migration_are_renewed_re_entered_and_released() {
+    on_a_half_migrated_slot(|migration| {
+        for kind in [Kind::Plain, Kind::Fenced, Kind::Fair, Kind::Write, Kind::Multi] {
+            migration.move_key(&kind.name("{slot}"));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_new_lock_on_a_migrating_slot_is_taken_on_the_target() {
+    let redis = unreplicated();
+    let client = connect(&redis.url()).await;
+    let migration = redis.begin_migration("job");
+    let guard = client.get_lock("job").try_lock().await.unwrap();
+    assert!(has_answered(migration.source, "ASK"));
+    assert_eq!(migration.target.keys(), ["job"]);
+    assert_fails!(connect(&redis.url()).await.get_lock("job").try_lock().await, Error::Busy { .. });
+    migration.finish();
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_call_whose_keys_are_apart_waits_for_the_migration() {
+    let redis = unreplicated();
+    let client = connect(&redis.url()).await;
+    let (lock, seats) = (client.get_fenced_lock("{slot}job"), client.get_semaphore("{slot}seats"));
+    lock.lock().await.unwrap().unlock().await.unwrap();
+    seats.try_set_permits(3).await.unwrap();
+    let migration = redis.begin_migration("slot");
+    migration.move_key("{slot}seats");
+
+    let finishing = async {
+        let put_off = async || {
+            [migration.source, migration.target].iter().any(|node| has_answered(node, "TRYAGAIN"))
+        };
+        eventually_async("the cluster says TRYAGAIN", put_off).await;
+        migration.finish();
+    };
+    let (guard, permit, ()) = tokio::join!(lock.lock(), seats.acquire(1), finishing);
+    assert_eq!(guard.unwrap().token(), Some(2));
+    assert_eq!(seats.available_permits().await.unwrap(), 2);
+    permit.unwrap().release().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_waiter_listens_on_the_new_master_of_its_slot() {
+    let redis = unreplicated();
+    let family = if has_sharded_pubsub(&redis) { "SHARDNUMSUB" } else { "NUMSUB" };
+    let guard = connect(&redis.url()).await.get_lock("job").lock().await.unwrap();
+    let lock = connect(&redis.url()).await.get_lock("job");
+    let waiter = tokio::spawn(async move { lock.lock().await });
+    for _ in 0..2 {
+        eventually_async("the waiter listens", async || listeners(&redis, "job", family) == 1)
+            .await;
+        redis.reshard("job");
+    }
+    eventually_async("the waiter listens", async || listeners(&redis, "job", family) == 1).await;
+    guard.unlock().await.unwrap();
+    soon("the waiter is served", waiter).await.unwrap().unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn no_caller_gets_anothers_reply_while_slots_move() {
+    let redis = unreplicated();
+    let client = connect(&redis.url()).await;
+    let (stop, stopped) = tokio::sync::watch::channel(false);
+    let workers: Vec<_> = (1..=12u64)
+        .map(|worker| {
+            // Each has tokens of its own, so a reply that went astray would show.
+            let (name, first) = (format!("{{slot{}}}{worker}", worker % 4), worker * 1_000_000);
+            redis.cmd(&name, &["SET", &format!("redisson_lock_token:{name}"), &first.to_string()]);
+            let (lock, stopped) = (client.get_fenced_lock(name), stopped.clone());
+            tokio::spawn(async move {
+                let mut token = first;
+                while token == first || !*stopped.borrow() {
+                    let guard = lock.lock().await.unwrap();
+                    token += 1;
+                    assert_eq!(guard.token(), Some(token));
+                    guard.unlock().await.unwrap();
+                    tokio::time::sleep(ms(2)).await;
+                }
+            })
+        })
+        .collect();
+    for round in 0..8 {
+        let migration = meanwhile(|| redis.begin_migration(&format!("slot{}", round % 2)));
+        tokio::time::sleep(ms(100)).await;
+        meanwhile(|| migration.move_keys());
+        tokio::time::sleep(ms(100)).await;
+        meanwhile(|| migration.finish());
+    }
+    stop.send(true).unwrap();
+    for worker in workers {
+        soon("a worker ends", worker).await.unwrap();
+    }
+    assert_cleared(&redis, "{slot").await;
+}

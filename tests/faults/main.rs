@@ -1,0 +1,12 @@
+//! The promises hold while the network, the server or the holder fails.
+
+mod cancellation;
+mod counters;
+mod errors;
+mod locks;
+mod outages;
+mod renewal;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod server;
+mod stage;

@@ -1,0 +1,64 @@
+//! A renewal that meets a fault is made up for within the lease.
+
+use std::time::Duration;
+
+use redisson_lock::Error;
+use testkit::{Deployment, Fault, Relay};
+
+use crate::rig::{assert_fails, connect, connect_leasing, every_kind, keys_of, ms, secs};
+use crate::stage::under_faults;
+
+const LEASE: Duration = secs(6);
+
+under_faults!(every_hold_is_kept:
+    request_lost_silently = DropRequest,
+    reply_lost_silently = DropReply,
+    request_lost = CutBeforeRequest,
+    reply_lost = CutBeforeReply,
+    request_lands_after_the_release = LateRequest,
+    request_repeated = Repeat
+);
+
+async fn every_hold_is_kept(fault: Fault) {
+    tokio::join!(locks_are_kept(fault), a_permit_is_kept(fault));
+}
+
+async fn locks_are_kept(fault: Fault) {
+    let redis = Deployment::single();
+    let observer = connect(&redis.url()).await;
+    every_kind(async |kind| {
+        let (name, relay) = (kind.name("job"), Relay::in_front_of(&redis));
+        let client = connect_leasing(&relay.url(), LEASE).await;
+        let guard = kind.lock(&client, &name).lock().await.unwrap();
+        let renewal = relay.on_request(&[&name, "*renew"], fault);
+        tokio::time::sleep(LEASE + ms(200)).await;
+        assert!(renewal.is_sprung(), "{kind:?}");
+        assert_fails!(kind.rival(&observer, &name).try_lock().await, Error::Busy { .. });
+        assert!(guard.is_valid(), "{kind:?}");
+        guard.unlock().await.unwrap();
+        if fault == Fault::LateRequest {
+            renewal.deliver();
+        }
+        assert_eq!(keys_of(&redis, &name), [""; 0]);
+    })
+    .await;
+}
+
+async fn a_permit_is_kept(fault: Fault) {
+    let redis = Deployment::single();
+    let relay = Relay::in_front_of(&redis);
+    let slots = connect_leasing(&relay.url(), LEASE).await.get_permit_expirable_semaphore("slots");
+    slots.try_set_permits(1).await.unwrap();
+    let permit = slots.acquire(1).await.unwrap();
+    let renewal = relay.on_request(&["permits.renew"], fault);
+    tokio::time::sleep(LEASE + ms(200)).await;
+    assert!(renewal.is_sprung() && permit.is_valid());
+    permit.release().await.unwrap();
+    if fault == Fault::LateRequest {
+        renewal.deliver();
+    }
+    assert_eq!(
+        (slots.available_permits().await.unwrap(), slots.acquired_permits().await.unwrap()),
+        (1, 0)
+    );
+}

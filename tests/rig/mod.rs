@@ -1,0 +1,184 @@
+//! What the fault and deployment tests share: the kinds of lock, clients, and looks at Redis.
+
+// Each of the two test binaries uses its own part of this.
+#![allow(dead_code)]
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use redisson_lock::{Client, Config, Error, Lock};
+use testkit::{Deployment, PATIENCE, eventually_async};
+
+pub const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Fair,
+    Fenced,
+    Spin,
+    NonReentrant,
+    NonReentrantFair,
+    Timestamp,
+    Read,
+    Write,
+    Multi,
+    Red,
+}
+
+impl Kind {
+    pub const ALL: [Self; 11] = [
+        Self::Plain,
+        Self::Fair,
+        Self::Fenced,
+        Self::Spin,
+        Self::NonReentrant,
+        Self::NonReentrantFair,
+        Self::Timestamp,
+        Self::Read,
+        Self::Write,
+        Self::Multi,
+        Self::Red,
+    ];
+
+    /// A name for this kind, which is no part of another kind's.
+    pub fn name(self, prefix: &str) -> String {
+        format!("{prefix}:{self:?}.")
+    }
+
+    /// The lock. The first member of a combined one is the plain lock `name`.
+    pub fn lock(self, client: &Client, name: &str) -> Lock {
+        let members = |suffixes: &[&str]| -> Vec<Lock> {
+            suffixes.iter().map(|suffix| client.get_lock(format!("{name}{suffix}"))).collect()
+        };
+        match self {
+            Self::Plain => client.get_lock(name),
+            Self::Fair => client.get_fair_lock(name),
+            Self::Fenced => client.get_fenced_lock(name),
+            Self::Spin => client.get_spin_lock(name),
+            Self::NonReentrant => client.get_non_reentrant_lock(name),
+            Self::NonReentrantFair => client.get_non_reentrant_fair_lock(name),
+            Self::Timestamp => client.get_timestamp_lock(name),
+            Self::Read => client.get_read_write_lock(name).read_lock(),
+            Self::Write => client.get_read_write_lock(name).write_lock(),
+            Self::Multi => client.get_multi_lock(members(&["", "2"])),
+            Self::Red => client.get_red_lock(members(&["", "2", "3"])),
+        }
+    }
+
+    /// A lock that cannot be held beside this kind's.
+    pub fn rival(self, client: &Client, name: &str) -> Lock {
+        if self == Self::Read { Self::Write } else { self }.lock(client, name)
+    }
+
+    pub fn is_reentrant(self) -> bool {
+        !matches!(self, Self::NonReentrant | Self::NonReentrantFair)
+    }
+
+    pub fn is_fair(self) -> bool {
+        matches!(self, Self::Fair | Self::NonReentrantFair)
+    }
+
+    pub fn is_combined(self) -> bool {
+        matches!(self, Self::Multi | Self::Red)
+    }
+}
+
+/// Runs `case` for every kind at once, and returns the results in the order of [`Kind::ALL`].
+pub async fn every_kind<T>(case: impl AsyncFn(Kind) -> T) -> Vec<T> {
+    // Boxed, or a debug build copies them all about on its stack.
+    join_all(Kind::ALL.map(|kind| Box::pin(case(kind)))).await
+}
+
+pub fn config(url: &str) -> Config {
+    Config::from_url(url).unwrap()
+}
+
+pub async fn connect(url: &str) -> Client {
+    connect_with(config(url)).await
+}
+
+pub async fn connect_with(config: Config) -> Client {
+    Box::pin(Client::with_config(config)).await.unwrap()
+}
+
+/// A client whose renewed holds have this lease.
+pub async fn connect_leasing(url: &str, lease: Duration) -> Client {
+    connect_with(config(url).with_watchdog_timeout(lease)).await
+}
+
+/// Fails the test instead of waiting for ever.
+pub async fn soon<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let result = tokio::time::timeout(PATIENCE, work).await;
+    result.unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain until {what}"))
+}
+
+/// Runs something that blocks, such as a failover, while the runtime's tasks go on.
+pub fn meanwhile<T>(work: impl FnOnce() -> T) -> T {
+    tokio::task::block_in_place(work)
+}
+
+/// The keys that derive from `name`, without those that are meant to outlast a hold: the fencing
+/// token, and the library's private, expiring ones.
+pub fn keys_of(redis: &Deployment, name: &str) -> Vec<String> {
+    let lasting = |key: &str| key.contains(":rl:") || key.starts_with("redisson_lock_token:");
+    redis.keys().into_iter().filter(|key| key.contains(name) && !lasting(key)).collect()
+}
+
+/// Waits until no key of `name` is left, and fails if that took so long that a default lease
+/// could have done it.
+pub async fn assert_cleared(redis: &Deployment, name: &str) {
+    let cleared = eventually_async(name, async || keys_of(redis, name).is_empty());
+    if tokio::time::timeout(secs(15), cleared).await.is_err() {
+        panic!("{name} left {:?} behind", keys_of(redis, name));
+    }
+}
+
+/// Waits until the lease of `lock` rises.
+pub async fn await_renewal(lock: &Lock) {
+    let mut least = Duration::MAX;
+    eventually_async(&format!("{} is renewed", lock.name()), async || {
+        let left = lock.remaining_lease().await.unwrap();
+        let left = left.unwrap_or_else(|| panic!("{} lapsed", lock.name()));
+        least = least.min(left);
+        left > least + ms(100)
+    })
+    .await;
+}
+
+/// The channel on which Redisson announces that the plain lock `name` is free.
+pub fn channel_of(name: &str) -> String {
+    format!("redisson_lock__channel:{{{name}}}")
+}
+
+/// How many listen on the channel of the plain lock `name`. `family` is `NUMSUB` or `SHARDNUMSUB`.
+pub fn listeners(redis: &Deployment, name: &str, family: &str) -> i64 {
+    redis.master_of(name).cmd(&["PUBSUB", family, &channel_of(name)]).items()[1].int()
+}
+
+/// A wait ran out. It is `Unreachable` if a busy machine delayed its last answer past the deadline.
+#[track_caller]
+pub fn assert_timed_out<T>(result: Result<T, Error>) {
+    let result = result.map(drop);
+    assert!(matches!(result, Err(Error::Busy { .. } | Error::Unreachable { .. })), "{result:?}");
+}
+
+/// Unwraps the error of a call, which must match the pattern and mention each text.
+macro_rules! assert_fails {
+    ($result:expr, $pattern:pat $(, $text:expr)* $(,)?) => {
+        match $result {
+            Err(error @ $pattern) => {
+                $(assert!(error.to_string().contains($text), "{:?} is not in: {error}", $text);)*
+                error
+            }
+            other => panic!("expected {}, got {:?}", stringify!($pattern), other.map(drop)),
+        }
+    };
+}
+pub(crate) use assert_fails;
