@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use compat_tests::Redisson;
+use compat_tests::{Peer, Redisson};
 use testkit::PATIENCE;
 use tokio::time::sleep;
 
@@ -19,6 +19,7 @@ for_versions!(
     a_live_rust_waiter_keeps_its_place_through_a_long_hold,
     a_cancelled_rust_waiter_leaves_and_wakes_java,
     a_java_waiter_that_gives_up_costs_rust_nothing,
+    a_killed_java_waiter_keeps_its_place_until_its_deadline,
 );
 
 /// Queues one waiter for each of `sides`, in that order.
@@ -138,5 +139,24 @@ fn a_java_waiter_that_gives_up_costs_rust_nothing(version: Redisson) {
         assert_eq!(impatient.value().await, "false");
         assert_eq!(scene.queue(), behind);
         serve_in_order(scene, holder, waiters).await;
+    });
+}
+
+fn a_killed_java_waiter_keeps_its_place_until_its_deadline(version: Redisson) {
+    let jvm = Peer::start(version);
+    Stage::new(version).watchdog(SHORT).run(async |scene| {
+        let victim = jvm.connect(&scene.redis.url(), &[]).await;
+        let mut holder = scene.actor(Rust, Kind::Fair).await;
+        assert!(holder.try_lock_with(None).await);
+        let doomed = victim.get("fair", &scene.name).await;
+        doomed.start("tryLock(4, SECONDS)");
+        scene.until_queued(1).await;
+        jvm.kill();
+        let deadline = deadline(scene, &scene.queue()[0]);
+        let waiter = line_up(scene, Kind::Fair, &[Rust]).await.remove(0);
+        assert!(holder.unlock().await);
+        assert!(waiter.finish().await.unlock().await);
+        assert!(now_ms() >= deadline);
+        assert_eq!(scene.keys(), [""; 0]);
     });
 }

@@ -83,6 +83,10 @@ fn a_hold_and_its_waiter_survive_a_failover(redis: Deployment) {
             })
             .await;
             assert_eq!(holder.hold_count().await, 1);
+            // A Java waiter that misses the message while it subscribes again sleeps for a lease.
+            let listens =
+                async || scene.has_listener("CHANNELS") || scene.has_listener("SHARDCHANNELS");
+            eventually_async("the waiter listens", listens).await;
             assert!(!waiting.is_finished());
             assert!(holder.unlock().await);
             assert!(waiting.finish().await.unlock().await);

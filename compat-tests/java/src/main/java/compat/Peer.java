@@ -32,6 +32,8 @@ public final class Peer {
     private Peer() {}
 
     public static void main(String[] args) throws IOException {
+        // Exceptions reach the test in replies. The log would only add the noise of every shutdown.
+        System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "off");
         Peer peer = new Peer();
         try {
             new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().forEach(peer::submit);
