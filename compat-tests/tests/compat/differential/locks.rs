@@ -58,7 +58,7 @@ async fn play(scene: &Scene<'_>, kind: Kind, mut rng: Rng, cast: Cast) -> Vec<Re
         let handle = &mut handles[chosen];
         let (step, result) = handle.step(scene, &mut rng).await;
         let mut messages = recorder.take();
-        let write_ended = result && handle.holds == 0 || step == "force" && result;
+        let write_ended = result && (step == "force" || handle.holds == 0);
         if (handle.side, handle.kind) == (Side::Java, Kind::Write) && write_ended {
             // Java publishes `1` if the lock is now free, and nothing on a downgrade.
             assert_eq!(messages, ["1"][..1 - scene.ask("EXISTS").int() as usize]);

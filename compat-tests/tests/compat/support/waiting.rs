@@ -92,7 +92,7 @@ pub async fn frozen<T>(
     let settled = async {
         // Requests keep their order, so after these no attempt of a Rust waiter is under way:
         // neither one of its timer nor the one that follows its subscription.
-        let neighbour = scene.rust.get_lock(&format!("{}neighbour", scene.tag()));
+        let neighbour = scene.rust.get_lock(format!("{}neighbour", scene.tag()));
         for _ in 0..5 {
             neighbour.is_locked().await.unwrap();
         }
