@@ -83,6 +83,8 @@ impl PermitExpirableSemaphore {
 
     /// Waits for `permits`, 1 to 1,000, for as long as it takes. If the future is dropped, it takes none.
     ///
+    /// One client's waiters are served in order, so a small request waits behind a larger one.
+    ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
     /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {

@@ -77,6 +77,8 @@ impl Semaphore {
 
     /// Waits for `permits` for as long as it takes. If the future is dropped, it takes none.
     ///
+    /// One client's waiters are served in order, so a small request waits behind a larger one.
+    ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
     /// # async fn example(exports: Semaphore) -> Result<()> {

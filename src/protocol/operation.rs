@@ -109,8 +109,8 @@ pub(crate) enum Reply {
 }
 
 impl Reply {
-    /// Whether the operation changed something, now or in an earlier copy.
-    pub fn may_have_written(&self) -> bool {
-        matches!(self, Self::Done(_) | Self::List(_) | Self::Absent)
+    /// Whether the operation changed something, now or, if it was `repeated`, in an earlier copy.
+    pub fn may_have_written(&self, repeated: impl FnOnce() -> bool) -> bool {
+        matches!(self, Self::Done(_) | Self::List(_)) || *self == Self::Absent && repeated()
     }
 }

@@ -192,7 +192,9 @@ impl<'a> Session<'a> {
             for ((job, _), verdict) in passengers.iter().zip(verdicts) {
                 let replicated = flight.wait.is_some() && job.operation.effect != Effect::Reads;
                 match verdict {
-                    Verdict::Ran(reply) if replicated && reply.may_have_written() => {
+                    Verdict::Ran(reply)
+                        if replicated && reply.may_have_written(|| job.is_uncertain()) =>
+                    {
                         job.await_replicas();
                         held.push((job.clone(), reply));
                     }

@@ -52,7 +52,9 @@ struct State {
     tries: u32,
     in_flight: u8,
     unacknowledged: u8,
+    /// Whether a copy other than the latest may have run, and whether one of those will never answer.
     uncertain: bool,
+    unanswered: bool,
     cancelled: bool,
     rescued: bool,
     nudged: bool,
@@ -173,7 +175,17 @@ impl Job {
     }
 
     pub fn answer(&self, reply: Reply, sent: Tick) {
-        self.finish(|state| Ok(Answer { reply, sent, repeated: state.uncertain }));
+        if reply != Reply::Absent {
+            return self.finish(|state| Ok(Answer { reply, sent, repeated: state.uncertain }));
+        }
+        // Another copy may be why it is absent. If that one will answer too, its answer tells.
+        let mut state = self.state.lock();
+        if state.in_flight > 1 && !state.unanswered {
+            state.in_flight -= 1;
+        } else {
+            drop(state);
+            self.finish(|state| Ok(Answer { reply, sent, repeated: state.unanswered }));
+        }
     }
 
     pub fn fail(&self, failure: Failure) {
@@ -239,6 +251,7 @@ impl Job {
         let mut state = self.state.lock();
         state.in_flight = state.in_flight.saturating_sub(1);
         state.uncertain |= may_have_run;
+        state.unanswered |= may_have_run;
         state.awaits_replicas = false;
     }
 
@@ -273,6 +286,10 @@ impl Job {
 
     fn is_late(&self, state: &State, now: Tick) -> bool {
         state.submitted.is_some_and(|submitted| now >= submitted + self.patience)
+    }
+
+    pub(super) fn is_uncertain(&self) -> bool {
+        self.state.lock().uncertain
     }
 
     pub(super) fn is_in_flight(&self) -> bool {
