@@ -3,6 +3,7 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::Result;
+use clap::ValueEnum;
 use fastrand::Rng;
 use testkit::Fault;
 
@@ -13,7 +14,7 @@ use crate::{
     run::wait_for,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Kind {
     LostRequest,
     LostReply,
@@ -30,21 +31,6 @@ enum Kind {
     KillHolder,
 }
 use Kind::*;
-
-const DECK: [Kind; 12] = [
-    LostRequest,
-    LostReply,
-    CutBeforeRequest,
-    CutBeforeReply,
-    SlowReply,
-    LateCopy,
-    Repeat,
-    CutAll,
-    CutSubscribers,
-    Refusal,
-    Silence,
-    StopHolder,
-];
 
 /// The operations that a trap waits for. One call carries many, so the rest are hit as well.
 const OPERATIONS: [&str; 9] = [
@@ -67,7 +53,8 @@ pub fn inject(
 ) -> Result<Vec<Incident>> {
     let mut incidents = Vec::new();
     // A JVM takes seconds to start, so it is killed less often.
-    let mut deck = DECK.repeat(if worker.is_java() { 3 } else { 1 });
+    let mut deck = Kind::value_variants().repeat(if worker.is_java() { 3 } else { 1 });
+    deck.retain(|kind| !matches!(kind, KillHolder));
     deck.push(KillHolder);
     for kind in deal(deck, rng.fork()) {
         rest(&mut rng);
