@@ -168,7 +168,8 @@ fn redisson_yaml(redis: &Deployment, relay: &Relay) -> String {
     let plural = if section == "single" { "" } else { "s" };
     let (lease, timeout) = (LEASE.as_millis(), RESPONSE_TIMEOUT.as_millis());
     format!(
-        "{section}Server{plural}Config: {{{servers}, retryAttempts: 0, timeout: {timeout}}}\n\
+        "{section}Server{plural}Config: {{{servers}, retryAttempts: 0, timeout: {timeout}, \
+         pingConnectionInterval: {timeout}}}\n\
          lockWatchdogTimeout: {lease}\nfairLockWaitTimeout: {lease}\nslavesSyncTimeout: {}\n\
          threads: 2\nnettyThreads: 2\n",
         timeout / 2
