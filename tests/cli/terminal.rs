@@ -17,6 +17,14 @@ fn shell(server: &Server) -> Running {
     Running::start(command)
 }
 
+/// Types `line`, and then the answer that `ASKS` waits for.
+fn answer(shell: &mut Running, line: &str) {
+    shell.send(line);
+    shell.expect("asking");
+    shell.send("yes\n");
+    assert_eq!(shell.expect("got"), "yes");
+}
+
 #[test]
 fn it_says_whom_it_waits_for_and_the_command_reads_the_terminal() {
     let server = Server::start();
@@ -25,29 +33,17 @@ fn it_says_whom_it_waits_for_and_the_command_reads_the_terminal() {
     shell.send(&format!("\"$TOOL\" run job -- {ASKS}\n"));
     assert_eq!(shell.expect("waiting for job, held by"), format!("{} (rust)", guard.owner()));
     drop(guard);
-    shell.expect("asking");
-    shell.send("yes\n");
-    assert_eq!(shell.expect("got"), "yes");
+    answer(&mut shell, "");
 }
 
 #[test]
 fn in_a_pipeline_the_command_gets_the_terminal_when_it_reads() {
-    let server = Server::start();
-    let mut shell = shell(&server);
-    shell.send(&format!("\"$TOOL\" run job -- {ASKS} | cat\n"));
-    shell.expect("asking");
-    shell.send("yes\n");
-    assert_eq!(shell.expect("got"), "yes");
+    answer(&mut shell(&Server::start()), &format!("\"$TOOL\" run job -- {ASKS} | cat\n"));
 }
 
 #[test]
 fn a_script_has_the_terminal_again_afterwards() {
-    let server = Server::start();
-    let mut shell = shell(&server);
-    shell.send(&format!("(\"$TOOL\" run job -- true; {ASKS})\n"));
-    shell.expect("asking");
-    shell.send("yes\n");
-    assert_eq!(shell.expect("got"), "yes");
+    answer(&mut shell(&Server::start()), &format!("(\"$TOOL\" run job -- true; {ASKS})\n"));
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod crash;
 mod differential;
 mod fair;
 mod fenced;
+mod inspection;
 mod locks;
 mod multi;
 mod read_write;
