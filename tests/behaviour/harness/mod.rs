@@ -1,0 +1,95 @@
+//! Runs one test body over kinds and topologies, and checks that it leaves nothing behind.
+
+mod case;
+mod child;
+mod dropping;
+mod kind;
+mod site;
+mod suite;
+mod warnings;
+
+use std::{
+    sync::atomic::{AtomicU32, Ordering::SeqCst},
+    time::{Duration, Instant},
+};
+
+pub use case::Case;
+pub use child::{Child, Orders};
+pub use dropping::{at_every_await, drop_after};
+pub use kind::{Kind, Subject, Waiter};
+pub use site::{WORKERS, census, patient_config, unless_idle};
+pub use suite::Suite;
+pub use warnings::warnings_about;
+
+/// A lease that runs out within a test, and is long enough to be renewed on a busy machine.
+pub const LEASE: Duration = Duration::from_secs(2);
+/// Longer than any test may take, so that expiry cannot stand in for a missing release.
+pub const LONG: Duration = Duration::from_secs(600);
+pub const FOREVER: Duration = Duration::MAX;
+pub const NO_WAIT: Duration = Duration::ZERO;
+/// A wait that is meant to run out. It leaves a busy machine time to answer.
+pub const BRIEF: Duration = Duration::from_millis(600);
+
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// Asserts that a result is that variant of `Error`, and gives its message.
+macro_rules! fails {
+    ($result:expr, $variant:ident) => {
+        match $result {
+            Err(error @ redisson_lock::Error::$variant { .. }) => error.to_string(),
+            other => panic!("expected {}, got {other:?}", stringify!($variant)),
+        }
+    };
+}
+pub(crate) use fails;
+
+#[track_caller]
+pub fn assert_mentions(message: &str, words: &[&str]) {
+    for word in words {
+        assert!(message.contains(word), "{message:?} does not mention {word:?}");
+    }
+}
+
+/// Asserts that a reaction comes from a message: the timers behind the messages take 750 ms or more.
+/// `round` gives one reaction time, and the median rules, since a busy machine may delay any one.
+pub async fn assert_prompt(mut round: impl AsyncFnMut() -> Duration) {
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        times.push(round().await);
+    }
+    times.sort();
+    assert!(times[2] < ms(500), "the reactions took {times:?}");
+}
+
+pub async fn timed<T>(future: impl Future<Output = T>) -> (T, Duration) {
+    let start = Instant::now();
+    (future.await, start.elapsed())
+}
+
+/// Counts who is inside a critical section.
+#[derive(Default)]
+pub struct Room {
+    inside: AtomicU32,
+    most: AtomicU32,
+    visits: AtomicU32,
+}
+
+impl Room {
+    /// Stays for long enough that an intruder would be seen.
+    pub async fn visit(&self) {
+        self.most.fetch_max(self.inside.fetch_add(1, SeqCst) + 1, SeqCst);
+        tokio::time::sleep(ms(1)).await;
+        self.inside.fetch_sub(1, SeqCst);
+        self.visits.fetch_add(1, SeqCst);
+    }
+
+    pub fn most_at_once(&self) -> u32 {
+        self.most.load(SeqCst)
+    }
+
+    pub fn visits(&self) -> u32 {
+        self.visits.load(SeqCst)
+    }
+}

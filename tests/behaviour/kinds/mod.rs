@@ -1,0 +1,10 @@
+//! What only one kind does.
+
+mod fair;
+mod fenced;
+mod latch;
+mod multi;
+mod permits;
+mod read_write;
+mod semaphore;
+mod timestamp;

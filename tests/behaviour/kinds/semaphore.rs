@@ -1,0 +1,126 @@
+//! The semaphore.
+
+use futures_util::future::try_join_all;
+use redisson_lock::{Result, Semaphore};
+use testkit::eventually_async;
+
+use crate::harness::{BRIEF, Case, Room, Suite, assert_mentions, assert_prompt, fails, timed};
+
+async fn with_permits(case: &Case<'_>, permits: u32) -> [Semaphore; 2] {
+    let both = [&case.client, &case.other].map(|client| client.get_semaphore(&case.name));
+    assert!(both[0].try_set_permits(permits).await.unwrap());
+    both
+}
+
+/// Checks the permits at the end of a test, and removes them.
+async fn finish(semaphore: &Semaphore, permits: i64) {
+    let balanced = async || semaphore.available_permits().await.unwrap() == permits;
+    eventually_async("the permits add up", balanced).await;
+    assert!(semaphore.delete().await.unwrap());
+}
+
+#[test]
+fn the_bare_operations_count_as_javas_do() {
+    Suite::topologies().run(async |case| {
+        let absent = case.client.get_semaphore(&case.name);
+        assert_eq!(absent.available_permits().await.unwrap(), 0);
+        assert_eq!(absent.drain_permits().await.unwrap(), 0);
+        assert!(!absent.release_if_exists(1).await.unwrap() && !absent.delete().await.unwrap());
+        fails!(absent.try_acquire(1).await, Busy);
+        absent.acquire(0).await.unwrap().release().await.unwrap();
+
+        let [ours, theirs] = with_permits(case, 5).await;
+        assert!(!theirs.try_set_permits(9).await.unwrap());
+        ours.acquire(3).await.unwrap().forget();
+        fails!(ours.try_acquire(3).await, Busy);
+        theirs.release(2).await.unwrap();
+        assert!(theirs.release_if_exists(2).await.unwrap());
+        assert_eq!(ours.drain_permits().await.unwrap(), 6);
+        ours.add_permits(-2).await.unwrap();
+        assert_eq!(case.cmd(&["GET", &case.name]).int(), -2);
+        finish(&ours, -2).await;
+    });
+}
+
+#[test]
+fn a_guard_gives_back_all_that_it_took() {
+    Suite::topologies().run(async |case| {
+        let [ours, _] = with_permits(case, 5).await;
+        let (dropped, released) = tokio::try_join!(ours.acquire(2), ours.acquire(3)).unwrap();
+        released.release().await.unwrap();
+        assert_eq!(ours.available_permits().await.unwrap(), 3);
+        drop(dropped);
+        finish(&ours, 5).await;
+    });
+}
+
+#[test]
+fn no_more_get_in_than_there_are_permits() {
+    Suite::topologies().run(async |case| {
+        let (both, room) = (with_permits(case, 3).await, Room::default());
+        let visit = async |(number, semaphore): (u32, &Semaphore)| -> Result<()> {
+            let _permit = semaphore.acquire(if number % 5 == 0 { 3 } else { 1 }).await?;
+            room.visit().await;
+            Ok(())
+        };
+        try_join_all((0..60).zip(both.iter().cycle()).map(visit)).await.unwrap();
+        assert!(room.most_at_once() <= 3 && room.visits() == 60);
+        finish(&both[0], 3).await;
+    });
+}
+
+#[test]
+fn one_release_wakes_as_many_waiters_as_it_has_permits() {
+    Suite::topologies().run(async |case| {
+        let [ours, theirs] = with_permits(case, 0).await;
+        assert_prompt(async || {
+            let waiters = try_join_all([1, 2, 1, 3].map(|permits| ours.acquire(permits)));
+            let release = async {
+                case.until_waiting().await;
+                theirs.release(7).await
+            };
+            let (result, reaction) = timed(async { tokio::try_join!(waiters, release) }).await;
+            result.unwrap().0.into_iter().for_each(|permit| permit.forget());
+            reaction
+        })
+        .await;
+        finish(&ours, 0).await;
+    });
+}
+
+#[test]
+fn a_small_request_waits_behind_a_larger_one_of_its_client() {
+    Suite::topologies().run(async |case| {
+        let [ours, _] = with_permits(case, 1).await;
+        let small = async {
+            case.until_waiting().await;
+            fails!(ours.try_acquire_for(1, BRIEF).await, Busy);
+            ours.try_acquire(1).await.unwrap().release().await.unwrap();
+            let ours = ours.clone();
+            [tokio::spawn(async move { ours.acquire(1).await })]
+        };
+        let [behind] = tokio::select! {
+            large = ours.acquire(2) => panic!("{large:?}"),
+            behind = small => behind,
+        };
+        behind.await.unwrap().unwrap().release().await.unwrap();
+        finish(&ours, 1).await;
+    });
+}
+
+#[test]
+fn numbers_that_java_cannot_hold_are_refused() {
+    Suite::topologies().run(async |case| {
+        let (most, too_many) = (i32::MAX as u32, i32::MAX as u32 + 1);
+        let [ours, _] = with_permits(case, most).await;
+        assert_mentions(&fails!(ours.acquire(too_many).await, Invalid), &[&case.name, "32 bits"]);
+        fails!(ours.try_set_permits(too_many).await, Invalid);
+        fails!(ours.release(too_many).await, Invalid);
+        assert_mentions(&fails!(ours.release(1).await, Invalid), &[&case.name, "32 bits"]);
+        fails!(ours.release_if_exists(1).await, Invalid);
+        ours.acquire(most).await.unwrap().forget();
+        ours.add_permits(i32::MIN).await.unwrap();
+        fails!(ours.add_permits(-1).await, Invalid);
+        finish(&ours, i32::MIN.into()).await;
+    });
+}

@@ -1,0 +1,11 @@
+//! What the library promises, checked through its public API against real servers.
+//!
+//! `shared` runs each behaviour over every kind on every topology; `kinds` has what only one kind does.
+
+mod auto_traits;
+mod batching;
+mod connecting;
+mod harness;
+mod kinds;
+mod scale;
+mod shared;

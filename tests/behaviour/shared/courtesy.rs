@@ -1,0 +1,61 @@
+//! A client that passes a lock among its own workers never starves another.
+
+use std::sync::Arc;
+
+use redisson_lock::Error;
+use testkit::{PATIENCE, eventually_async};
+use tokio::{task::JoinSet, time::sleep};
+
+use crate::harness::{Case, Kind, NO_WAIT, Room, Suite, ms};
+
+/// How many workers loop, and whether they drop their guards in place of awaiting the release.
+const LOADS: [(usize, bool); 4] = [(4, false), (4, true), (1, false), (1, true)];
+
+/// Runs `outsider` beside each load on the case's first client, which must keep going too.
+async fn beside_each_load(case: &Case<'_>, outsider: impl AsyncFn()) {
+    for (count, drops) in LOADS {
+        let (room, mut workers) = (Arc::new(Room::default()), JoinSet::new());
+        for _ in 0..count {
+            let (subject, room) = (case.subject(), room.clone());
+            workers.spawn(async move {
+                loop {
+                    let taken = subject.take().await;
+                    room.visit().await;
+                    if !drops {
+                        taken.release().await.unwrap();
+                    }
+                }
+            });
+        }
+        for _ in 0..2 {
+            let before = room.visits();
+            eventually_async("the workers run", async || room.visits() > before + 4).await;
+            let served = tokio::time::timeout(PATIENCE, outsider()).await;
+            assert!(served.is_ok(), "starved by {count} workers (dropping guards: {drops})");
+        }
+        assert!(workers.try_join_next().is_none(), "a worker failed");
+        workers.shutdown().await;
+    }
+}
+
+#[test]
+fn a_waiter_on_another_client_gets_its_turn() {
+    // The non-reentrant kinds wait exactly as their reentrant forms do.
+    Suite::over(|kind| kind.is_reentrant() || !kind.is_lock()).heavy().run(async |case| {
+        beside_each_load(case, async || case.rival().cycle().await).await;
+    });
+}
+
+#[test]
+fn a_poller_that_nobody_can_see_gets_its_turn() {
+    let kinds = [Kind::Plain, Kind::Spin, Kind::Write, Kind::Timestamp];
+    Suite::over(|kind| kinds.contains(&kind)).heavy().run(async |case| {
+        let poll = async || loop {
+            match case.rival().try_take(NO_WAIT).await {
+                Err(Error::Busy { .. }) => sleep(ms(3)).await,
+                taken => break taken.unwrap().release().await.unwrap(),
+            }
+        };
+        beside_each_load(case, poll).await;
+    });
+}
