@@ -10,7 +10,7 @@ use redisson_lock::{
 };
 use testkit::{PATIENCE, Server, eventually};
 
-use crate::{on_another_thread, start};
+use crate::{on_another_thread, start, this_test};
 
 const REENTRANT: [fn(&Client) -> Lock; 8] = [
     |client| client.get_lock("plain"),
@@ -97,6 +97,11 @@ fn a_hold_is_renewed_while_no_thread_is_in_a_call() {
 
 #[test]
 fn subscriptions_are_given_up_while_no_thread_is_in_a_call() {
+    // The calls of other tests would do the work.
+    if std::env::var_os("ALONE").is_none() {
+        let alone = this_test().env("ALONE", "1").output().unwrap();
+        return assert!(String::from_utf8_lossy(&alone.stdout).contains("1 passed"), "{alone:?}");
+    }
     let (server, client) = start();
     let _guard = Client::connect(&server.url()).unwrap().get_lock("job").lock().unwrap();
     let channels = || server.cmd(&["PUBSUB", "CHANNELS"]).items().len();

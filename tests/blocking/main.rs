@@ -13,6 +13,13 @@ fn start() -> (Server, Client) {
     (server, client)
 }
 
+/// The command that runs the calling test again, in a process of its own.
+fn this_test() -> std::process::Command {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap()]);
+    command
+}
+
 fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| scope.spawn(work).join().unwrap())
 }

@@ -1,6 +1,6 @@
 //! Calls and drops in awkward places: under tokio, in a panic, as a thread or the process ends.
 
-use std::{cell::RefCell, env, process::Command, sync::OnceLock, thread, time::Duration};
+use std::{cell::RefCell, env, sync::OnceLock, thread, time::Duration};
 
 use redisson_lock::{
     Error,
@@ -8,7 +8,7 @@ use redisson_lock::{
 };
 use tokio::runtime::Builder;
 
-use crate::start;
+use crate::{start, this_test};
 
 fn assert_refused<T>(result: Result<T, Error>) {
     let Err(error @ Error::Invalid { .. }) = result else { panic!("it was not refused") };
@@ -84,8 +84,7 @@ fn nothing_is_left_by_a_process_that_exits_with_its_client_in_a_static() {
     let (server, client) = start();
     let _taken = client.get_fair_lock("taken").lock().unwrap();
     for (name, status, trace) in [("job", 7, "job"), ("taken", 8, "redisson_lock_queue:{taken}")] {
-        let mut child = Command::new(env::current_exe().unwrap());
-        child.args(["--exact", thread::current().name().unwrap()]);
+        let mut child = this_test();
         child.env(URL, server.url()).env(NAME, name);
         assert_eq!(child.output().unwrap().status.code(), Some(status));
         assert_eq!(server.cmd(&["EXISTS", trace]).int(), 0, "{trace}");
