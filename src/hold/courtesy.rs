@@ -107,6 +107,10 @@ impl Courtesy {
         self.reaction + if traits.messages == 0 { POLLED_GRACE } else { GRACE + slow_listeners }
     }
 
+    pub fn follows_release(&self) -> bool {
+        self.freed.is_some()
+    }
+
     pub fn heard(&self) -> u32 {
         self.heard
     }

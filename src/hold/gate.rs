@@ -84,8 +84,10 @@ impl Gate {
         state.tickets
     }
 
+    /// Whether somebody local has it, wants it, or has only just let it go.
     pub fn is_in_use(&self) -> bool {
-        self.state.lock().users > 0
+        let state = self.state.lock();
+        state.users > 0 || state.courtesy.follows_release()
     }
 
     pub fn is_forgotten(&self) -> bool {

@@ -8,6 +8,10 @@ use crate::{clock::Tick, redis::Channel};
 
 /// Messages get lost and expiry sends none, so a waiter asks at least this often.
 const FALLBACK: Duration = Duration::from_secs(1);
+/// With more channels than this, each is asked about less often, so that waiting stays cheap.
+const FALLBACKS_PER_SECOND: usize = 500;
+/// Fallbacks fall on multiples of this, so that those of many waiters travel together.
+const GRID: Duration = Duration::from_millis(100);
 const SLOWEST_POLL: Duration = Duration::from_millis(64);
 /// Rust reacts to a message sooner than Java. When several Rust clients pass a lock round, they
 /// leave this much time for anybody else.
@@ -44,10 +48,11 @@ impl Pause {
         let time = match self.reason {
             Reason::StandingBack { grace, .. } => grace,
             Reason::Refused { retry_in, refusals, .. } => {
-                let polls = channel.is_none_or(|channel| channel.news().denied);
-                let backoff = Duration::from_micros(500 << refusals.min(8)).min(SLOWEST_POLL);
-                let interval = if polls { backoff } else { FALLBACK };
-                jitter(interval).min(retry_in.unwrap_or(FALLBACK))
+                let interval = match channel.filter(|channel| !channel.news().denied) {
+                    Some(channel) => fallback(channel.siblings()),
+                    None => jitter(Duration::from_micros(500 << refusals.min(8)).min(SLOWEST_POLL)),
+                };
+                interval.min(retry_in.unwrap_or(interval))
             }
         };
         let heard = tokio::time::timeout(time, message).await.is_ok();
@@ -56,6 +61,12 @@ impl Pause {
         }
         heard
     }
+}
+
+fn fallback(channels: usize) -> Duration {
+    let interval = jitter(FALLBACK * (channels / FALLBACKS_PER_SECOND).max(1) as u32);
+    let then = Tick::now() + interval - Tick::default();
+    interval - Duration::from_nanos((then.as_nanos() % GRID.as_nanos()) as u64)
 }
 
 /// Between three quarters and all of `interval`, so that clients do not ask in step.

@@ -41,6 +41,11 @@ impl Channel {
         *self.news.borrow()
     }
 
+    /// How many channels the client listens on.
+    pub fn siblings(&self) -> usize {
+        self.transport.channel_count()
+    }
+
     pub async fn wait_for(&self, wanted: impl FnMut(&News) -> bool) {
         let _ = self.news.subscribe().wait_for(wanted).await;
     }
