@@ -19,6 +19,9 @@ use crate::{
     record::{Grant, History, LEASE, RESPONSE_TIMEOUT, Time, kind_of, names, now},
 };
 
+/// A worker is ready after this many holds, so that a cold JVM cannot sit out a short run.
+const WARM_UP: usize = 20;
+
 /// How far a worker has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -125,19 +128,24 @@ fn launch(command: &mut Command) -> Result<(Process, Arc<Mutex<Stage>>, JoinHand
 
 fn read(output: ChildStdout, started: Time, stage: &Mutex<Stage>) -> History {
     let (mut output, mut life) = (BufReader::with_capacity(1 << 16, output), History::default());
-    let mut line = String::new();
+    let (mut line, mut released) = (String::new(), 0);
     // A kill can cut the last line short.
     while output.read_line(&mut line).is_ok() && line.pop() == Some('\n') {
         match line.split_once(' ').unwrap_or((&line, "")) {
             ("held", grant) => match grant.parse::<Grant>() {
-                Ok(grant) => life.grants.push(grant),
+                Ok(grant) => {
+                    released += usize::from(grant.released > 0);
+                    life.grants.push(grant);
+                    if released == WARM_UP {
+                        *stage.lock() = Stage::Ready;
+                    }
+                }
                 Err(error) => life.complaints.push(format!("{line:?}: {error}")),
             },
-            ("ready", time) => {
+            ("clock", time) => {
                 if !time.parse().is_ok_and(|time| (started..=now()).contains(&time)) {
                     life.complaints.push("its clock is not the checker's".to_owned());
                 }
-                *stage.lock() = Stage::Ready;
             }
             ("swept", _) => *stage.lock() = Stage::Swept,
             ("idle", _) => *stage.lock() = Stage::Idle,

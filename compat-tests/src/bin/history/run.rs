@@ -54,7 +54,7 @@ pub fn run(servers: Servers, seed: u64, options: &Options) -> Result<History> {
         workers.push(Contender::rust(&redis, options, rng.u64(..), format!("rust {number}"))?);
     }
     let ready = || workers.iter().all(|worker| worker.stage() == Stage::Ready);
-    ensure!(wait_for(PATIENCE * 2, ready), "the workers did not start");
+    ensure!(wait_for(PATIENCE * 4, ready), "a worker got no locks before the faults began");
 
     let names = names(options.names);
     let end = Instant::now() + Duration::from_secs(options.seconds.into());

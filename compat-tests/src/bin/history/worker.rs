@@ -1,6 +1,6 @@
 //! A Rust process that contends, and prints what it held. `HistoryWorker.java` is its Java twin.
 //!
-//! It prints `ready <time>`, then `held <grant>` lines. After a line on its input it takes every
+//! It prints `clock <time>`, then `held <grant>` lines. After a line on its input it takes every
 //! lock once more, prints `swept`, and `idle` when the client has nothing left.
 
 use std::{
@@ -55,7 +55,7 @@ pub async fn run(url: &str, options: &Options) -> Result<()> {
         sabotage: options.sabotage,
         finishing: false.into(),
     });
-    say(format_args!("ready {}", now()));
+    say(format_args!("clock {}", now()));
     let mut rng = Rng::with_seed(options.seed);
     let tasks: JoinSet<()> =
         (0..options.tasks).map(|task| worker.clone().contend(task, rng.fork())).collect();

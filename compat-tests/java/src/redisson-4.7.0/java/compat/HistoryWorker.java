@@ -40,7 +40,7 @@ public final class HistoryWorker {
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> System.out.println("error " + error));
         List<String> names = List.of(args).subList(3, args.length);
         HistoryWorker worker = new HistoryWorker(connect(args[0]), Long.parseLong(args[2]), names);
-        System.out.println("ready " + System.nanoTime());
+        System.out.println("clock " + System.nanoTime());
 
         Random seeds = new Random(Long.parseLong(args[1]));
         List<FutureTask<Void>> contenders = new ArrayList<>();
