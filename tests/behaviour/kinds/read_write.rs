@@ -86,14 +86,15 @@ fn a_downgraded_hold_is_still_renewed() {
 fn a_writer_may_read_past_its_own_clients_waiters_and_stays_a_writer() {
     Suite::only(Kind::Write).run(async |case| {
         let (read, write) = sides(case, &case.client);
+        let mut waiter = None;
         let work = async |_| {
-            let waiter = case.local_rival().spawn_waiter();
+            waiter = Some(case.local_rival().spawn_waiter());
             case.until_waiting().await;
             read.run(|_| write.run(async |_| ())).await.unwrap().unwrap();
             fails!(sides(case, &case.other).0.try_lock().await, Busy);
-            waiter
         };
-        write.run(work).await.unwrap().await.unwrap().unwrap();
+        write.run(work).await.unwrap();
+        waiter.unwrap().await.unwrap().unwrap();
     });
 }
 
