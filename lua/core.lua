@@ -1,24 +1,29 @@
--- What every operation shares: replies, tombstones, announcements and time.
+-- What every operation shares: replies, tombstones and time.
 --
 -- An operation that succeeds replies with a number that is not negative, or with any integer as a
 -- string. Its other replies are below. It may also raise one of them with error().
+local use, batch = ...
 local call, try = redis.call, redis.pcall
-local mode = ARGV[2]
 
 local core = {
   ABSENT = -1, -- the caller has no hold, or there is nothing to act on
   STALE = -2, -- a newer batch of this client has fenced this one off
   MOVING = -3, -- the slot is being migrated and a key is out of reach
   BUSY = -4, -- {BUSY, ms until it is worth asking again or -1, 1 if the holder is known to be Rust}
-  YIELDED = -5, -- {YIELDED, listeners}
+  YIELDED = -5, -- {YIELDED}
   FOREIGN = -6, -- {FOREIGN, what the key holds}
   FAILED = -7, -- {FAILED, Redis's error}
   INVALID = -8, -- {INVALID, why}
   LIST = -9, -- {LIST, strings...}
   batch = tonumber(ARGV[1]),
-  clustered = mode ~= 'single',
-  heard = {}, -- key -> how many listeners this batch's last announcement reached
+  clustered = ARGV[2] ~= 'single',
+  announce = use('announce'),
 }
+
+-- The running operation's second, third, ... key.
+function core.key(index)
+  return KEYS[batch.first_key + index - 1]
+end
 
 -- Passes on a redis.pcall reply. A key of another type gives nil; other errors are raised.
 function core.typed(reply)
@@ -42,22 +47,6 @@ function core.fence(tombstone)
   if not core.stale(tombstone) then
     try('set', tombstone, ARGV[1], 'px', '60000')
   end
-end
-
--- Publishes in the client's pub/sub families, and counts the listeners. The user may have no
--- channel rights, and the server no SPUBLISH.
-function core.announce(key, channel, message)
-  local heard = 0
-  if mode ~= 'sharded' then
-    heard = tonumber(try('publish', channel, message)) or 0
-  end
-  if mode == 'sharded' or mode == 'both' then
-    heard = heard + (tonumber(try('spublish', channel, message)) or 0)
-  end
-  if heard > 0 then
-    core.heard[key] = heard
-  end
-  return heard
 end
 
 -- Gives a key at least `ms` to live. Returns whether the key exists.

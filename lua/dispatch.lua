@@ -8,55 +8,55 @@
 --   fence <key>     from now on, refuse this client's older batches on this name
 --   courtesy <n>    skip the operation if more than n listeners heard this batch release its key
 --
--- A module is a function, run on first use, that returns its operations by name, each as
--- {number of keys, number of arguments, function(first key, arguments...)}.
-local modules = ...
+-- A module returns its operations by name, each as {number of keys, number of arguments,
+-- function(first key, arguments...)}. Redis builds a script's functions anew for each call, at a
+-- cost above that of a lock's commands, so a module runs only when it is first used.
+local find_module = ...
 local KEYS, ARGV, pcall = KEYS, ARGV, pcall
 
-local loaded = {}
+-- What is known in this call: modules and operations by name, and
+--   first_key   where in KEYS the running operation's keys start
+--   heard       key -> how many listeners its last announcement reached, if any did
+local batch = { first_key = 1, heard = false }
+
 local function use(name)
-  local module = loaded[name]
+  local module = batch[name]
   if not module then
-    module = modules[name](use)
-    loaded[name] = module
+    module = find_module(name)(use, batch)
+    batch[name] = module
   end
   return module
 end
 
-local core = use('core')
-local operations, replies = {}, { core.batch }
+local replies = { ARGV[1] + 0, 0 }
 local k, a, n, last = 1, 3, 1, #ARGV
 local allowed
 
--- The running operation's second, third, ... key.
-function core.key(index)
-  return KEYS[k + index - 1]
-end
-
 while a <= last do
   local word = ARGV[a]
-  if word == 'fence' then
-    core.fence(ARGV[a + 1])
+  if word == 'courtesy' then
+    allowed = ARGV[a + 1] + 0
     a = a + 2
-  elseif word == 'courtesy' then
-    allowed = tonumber(ARGV[a + 1])
+  elseif word == 'fence' then
+    use('core').fence(ARGV[a + 1])
     a = a + 2
   else
-    local operation = operations[word]
+    local operation = batch[word]
     if not operation then
-      local dot = string.find(word, '.', 1, true)
-      operation = use(string.sub(word, 1, dot - 1))[string.sub(word, dot + 1)]
-      operations[word] = operation
+      local module, name = word:match('(.*)%.(.*)')
+      operation = use(module)[name]
+      batch[word] = operation
     end
     local key, ok, reply = KEYS[k], true
-    if allowed and (core.heard[key] or 0) > allowed then
-      reply = { core.YIELDED, core.heard[key] }
+    if allowed and batch.heard and (batch.heard[key] or 0) > allowed then
+      reply = { use('core').YIELDED }
     else
+      batch.first_key = k
       ok, reply = pcall(operation[3], key, ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4],
         ARGV[a + 5], ARGV[a + 6], ARGV[a + 7])
     end
     if not ok and (type(reply) ~= 'table' or not reply[1]) then
-      reply = { core.FAILED, type(reply) == 'table' and reply.err or reply }
+      reply = { use('core').FAILED, type(reply) == 'table' and reply.err or reply }
     end
     n = n + 1
     replies[n] = reply

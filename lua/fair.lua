@@ -81,7 +81,7 @@ return {
 
   -- Keys: lock. Arguments: owner, lease, queue, deadlines, tombstone, channel. Reply: 0, or ABSENT.
   expire_in = { 1, 6, function(key, owner, lease, list, deadlines, tombstone, channel)
-    local reply = lock.expire_in[3](key, owner, lease, tombstone, '')
+    local reply = use('holder').expire_in[3](key, owner, lease, tombstone, '')
     if reply == 0 then
       wake(key, list, deadlines, tombstone, channel)
     end

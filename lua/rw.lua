@@ -66,16 +66,6 @@ local function wake_all(key, channel)
   return heard > 0 and core.announce(key, channel, '0') or 0
 end
 
--- Counts listeners without waking them, so that readers can stand back for a waiting writer.
-local function listeners(key, channel)
-  local heard = try('pubsub', 'numsub', channel)[2] or 0
-  if core.clustered then
-    heard = heard + (try('pubsub', 'shardnumsub', channel)[2] or 0)
-  end
-  core.heard[key] = heard
-  return heard
-end
-
 local function create(key, mode, field, lease)
   lock.take(key, field, lease)
   call('hset', key, 'mode', mode)
@@ -94,7 +84,7 @@ return {
       mode, holder = use('shape').lock(key)
     end
     if writer ~= '' then
-      if mode ~= 'write' or not lock.has(key, writer) then
+      if mode ~= 'write' or not use('holder').has(key, writer) then
         return core.ABSENT
       end
     elseif mode and mode ~= 'read' then
@@ -110,7 +100,7 @@ return {
 
   -- Keys: lock. Arguments: owner, count, tombstone, tag. Reply: 0, or ABSENT.
   read_set_count = { 1, 4, function(key, owner, count, tombstone, tag)
-    local unfit = lock.unfit(key, owner, tombstone)
+    local unfit = use('holder').unfit(key, owner, tombstone)
     if unfit then
       return unfit
     end
@@ -129,7 +119,7 @@ return {
 
   -- Keys: lock. Arguments: owner, lease, tombstone, tag. Reply: 0, or ABSENT.
   read_renew = { 1, 4, function(key, owner, lease, tombstone, tag)
-    local unfit = lock.unfit(key, owner, tombstone)
+    local unfit = use('holder').unfit(key, owner, tombstone)
     if not unfit and not each_timeout(key, owner, tag, core.raise, lease) then
       unfit = is_moving(key, tombstone) and core.MOVING or core.ABSENT
     end
@@ -138,7 +128,7 @@ return {
 
   -- Keys: lock. Arguments: owner, lease, tombstone, tag, channel. Reply: 0, or ABSENT.
   read_expire_in = { 1, 5, function(key, owner, lease, tombstone, tag, channel)
-    local unfit = lock.unfit(key, owner, tombstone)
+    local unfit = use('holder').unfit(key, owner, tombstone)
     if unfit then
       return unfit
     end
@@ -166,7 +156,8 @@ return {
     elseif settle(key, tag, tombstone) then
       return core.announce(key, channel, '0')
     end
-    return listeners(key, channel)
+    -- Nobody is woken, but readers stand back if a writer is listening.
+    return core.announce(key, channel)
   end },
 
   -- Keys: lock. Arguments: write field, lease, tombstone. Reply: 0, or BUSY.
@@ -178,7 +169,7 @@ return {
   -- The writer's own read hold is never cut short.
   write_expire_in = { 1, 4, function(key, field, lease, tombstone, channel)
     local alone = core.typed(try('hlen', key)) == 2
-    return (alone and lock.expire_in or lock.renew)[3](key, field, lease, tombstone, channel)
+    return (alone and use('holder').expire_in or use('holder').renew)[3](key, field, lease, tombstone, channel)
   end },
 
   -- Keys: lock. Arguments: write field, tombstone, tag, channel.

@@ -6,6 +6,7 @@
 
 use std::{
     io,
+    pin::{Pin, pin},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -20,12 +21,14 @@ use tokio::{
     runtime::{Builder, Handle, Runtime},
     sync::Notify,
 };
-use tracing::Instrument;
+use tracing::Span;
 
 use crate::{Error, Result};
 
 /// The stand-in takes over after this long without a new call.
 const QUIET: Duration = Duration::from_millis(10);
+
+type Work<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;
 
 static DRIVER: OnceLock<Arc<Driver>> = OnceLock::new();
 
@@ -73,15 +76,14 @@ impl Driver {
         }
     }
 
-    fn block_on<F: Future>(&self, work: F) -> F::Output {
+    fn block_on(&self, work: Work<'_>) {
         self.called.store(true, SeqCst);
         if self.standing_in.swap(false, SeqCst) {
             self.relieved.notify_one();
         }
         self.callers.fetch_add(1, SeqCst);
-        let output = self.runtime.block_on(work);
+        self.runtime.block_on(work);
         self.callers.fetch_sub(1, SeqCst);
-        output
     }
 }
 
@@ -108,19 +110,29 @@ pub(super) fn finish<T: Send>(
     name: &str,
     work: impl Future<Output = Result<T>> + Send,
 ) -> Result<T> {
-    let closed = |error: io::Error| Error::Closed {
-        name: name.to_owned(),
-        cause: format!("its runtime or thread did not start: {error}"),
-    };
+    let mut output = None;
+    let driven = drive(pin!(async { output = Some(work.await) }));
+    output.unwrap_or_else(|| {
+        let error = driven.err().unwrap_or_else(|| io::ErrorKind::Other.into());
+        let cause = format!("its runtime or thread did not start: {error}");
+        Err(Error::Closed { name: name.to_owned(), cause })
+    })
+}
+
+/// Not generic, so that tokio's and the threads' code is compiled once and not for every call.
+fn drive(work: Work<'_>) -> io::Result<()> {
+    let driver = Driver::get()?;
     if Handle::try_current().is_err_and(|error| error.is_missing_context()) {
-        return Driver::get().map_err(closed)?.block_on(work);
+        driver.block_on(work);
+        return Ok(());
     }
     // tokio may panic if it is entered from here: under another runtime, or as the thread ends.
-    let work = work.in_current_span();
+    let span = Span::current();
     thread::scope(|scope| {
         let helper = thread::Builder::new()
-            .spawn_scoped(scope, || Driver::get().map_err(closed)?.block_on(work));
-        helper.map_err(closed)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .spawn_scoped(scope, || span.in_scope(|| driver.block_on(work)))?;
+        helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok(())
     })
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
-use super::{Engine, gate::Gate};
+use super::{Engine, Target, gate::Gate, wait::Site};
 use crate::{clock::Tick, protocol::Family};
 
 #[derive(Default)]
@@ -31,6 +31,12 @@ impl Gates {
 
     pub fn is_in_use(&self, key: &(Family, Bytes)) -> bool {
         self.by_name.get(key).is_some_and(|gate| gate.is_in_use())
+    }
+
+    /// Where the target's local holder was granted, if `caller` is who took it.
+    pub fn held_by(&self, target: &Target, caller: Site) -> Option<Site> {
+        let gate = self.by_name.get(&target.gate_key)?.clone();
+        gate.open(&target.engine).held_by(caller)
     }
 
     pub fn all(&self) -> Vec<Arc<Gate>> {

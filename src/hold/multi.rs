@@ -7,7 +7,14 @@ use std::{sync::Arc, time::Duration};
 
 use smallvec::SmallVec;
 
-use super::{Member, Shares, Wait, pause::jitter, quorum::gather, seat::Seat, tenure::Share};
+use super::{
+    Member, Shares, Wait, observe,
+    pause::jitter,
+    quorum::gather,
+    seat::Seat,
+    tenure::Share,
+    wait::{SUSPICIOUS, Site},
+};
 use crate::{Error, Result, clock::Tick, protocol::Access};
 
 /// How long a majority waits for one member before it looks at the others again.
@@ -90,10 +97,22 @@ impl Members {
             spare == 0 || member.target.engine.gates.is_in_use(&member.target.gate_key)
         };
         let mut awaited = self.list.iter().position(lined_up).filter(|_| wait.patient);
-        let mut answering = Tick::now();
+        let started = Tick::now();
+        let (mut answering, mut warned) = (started, false);
         for round in 0u32.. {
             let mut first = None;
             if let Some(index) = awaited {
+                let target = &self.list[index].target;
+                // Each wait is too brief to notice this by itself.
+                if !warned
+                    && spare > 0
+                    && started.elapsed() >= SUSPICIOUS
+                    && let Some(guard) =
+                        target.engine.gates.held_by(target, Site::here(wait.location))
+                {
+                    warned = true;
+                    observe::waits_on_itself(target, guard.location, wait.location);
+                }
                 let brief = Wait { deadline: wait.deadline.min(Tick::now() + MEMBER_WAIT), ..wait };
                 match self.list[index]
                     .acquire(seating[index].as_ref(), if spare == 0 { wait } else { brief })

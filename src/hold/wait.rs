@@ -4,6 +4,8 @@ use std::{panic::Location, time::Duration};
 
 use crate::{Config, clock::Tick};
 
+/// After this long behind a guard of its own task, a waiter says so.
+pub(super) const SUSPICIOUS: Duration = Duration::from_secs(1);
 /// The least time that a request gets for its answer, however short the caller's wait.
 pub(super) const LEAST_ROUND_TRIP: Duration = Duration::from_millis(250);
 

@@ -33,10 +33,10 @@ pub(super) fn step(names: &Names, channel: Option<&Bytes>, owner: &Bytes, step: 
         Step::Acquire { lease, .. } => {
             names.write("lock.acquire").arg(owner).arg(lease).tombstone()
         }
-        Step::SetCount(count) => names.write("lock.set_count").arg(owner).arg(count).tombstone(),
-        Step::Renew(lease) => names.write("lock.renew").arg(owner).arg(lease).tombstone(),
+        Step::SetCount(count) => names.write("holder.set_count").arg(owner).arg(count).tombstone(),
+        Step::Renew(lease) => names.write("holder.renew").arg(owner).arg(lease).tombstone(),
         Step::ExpireIn(lease) => {
-            names.write("lock.expire_in").arg(owner).arg(lease).tombstone().arg(channel)
+            names.write("holder.expire_in").arg(owner).arg(lease).tombstone().arg(channel)
         }
         Step::Release | Step::Withdraw { .. } => {
             names.remove("lock.release").arg(owner).arg(channel)

@@ -12,18 +12,24 @@ pub(crate) struct Script {
 macro_rules! source {
     ($($module:literal),*) => {
         concat!(
-            "return (function(...)\n", include_str!("../../lua/dispatch.lua"), "end)({\n",
-            $($module, " = function(...)\n", include_str!(concat!("../../lua/", $module, ".lua")), "end,\n",)*
-            "})\n"
+            "return (function(...)\n", include_str!("../../lua/dispatch.lua"), "end)(function(name)\n",
+            $(
+                "if name == '", $module, "' then return function(...)\n",
+                include_str!(concat!("../../lua/", $module, ".lua")),
+                "end end\n",
+            )*
+            "end)\n"
         )
     };
 }
 
 pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let source = source!(
+        "lock",
+        "announce",
         "core",
         "shape",
-        "lock",
+        "holder",
         "query",
         "inspect",
         "fenced",

@@ -93,7 +93,7 @@ fn verdict(frame: &Frame) -> Option<Verdict> {
                 retry_in: number(ms).map(Duration::from_millis),
                 by_rust: number(rust) == Some(1),
             },
-            (-5, _) => Reply::Yielded,
+            (-5, []) => Reply::Yielded,
             (-6, [found]) => Reply::Foreign(text(found)?),
             (-7, [error]) => return text(error).map(Verdict::Error),
             (-8, [why]) => Reply::Invalid(text(why)?),

@@ -26,6 +26,8 @@ use crate::{clock::Tick, protocol::Word};
 
 /// A call of this many operations keeps Redis for about a millisecond at most.
 const MOST_JOBS: usize = 128;
+/// Fewer jobs than this are not worth two calls.
+const LEAST_SPLIT: usize = 12;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_FLIGHTS: usize = 16;
 /// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
@@ -115,11 +117,11 @@ impl Lane {
         late
     }
 
-    /// Ready once `wanted` jobs are queued.
-    fn poll_jobs(&self, cx: &Context<'_>, wanted: usize) -> Poll<()> {
+    /// Ready, with their number, once `wanted` jobs are queued.
+    fn poll_jobs(&self, cx: &Context<'_>, wanted: usize) -> Poll<usize> {
         let mut backlog = self.0.lock();
         if backlog.queued.len() >= wanted {
-            return Poll::Ready(());
+            return Poll::Ready(backlog.queued.len());
         }
         if backlog.queued.is_empty() && backlog.queued.capacity() > 4096 {
             backlog.queued.shrink_to(MOST_JOBS);
@@ -129,10 +131,10 @@ impl Lane {
     }
 
     /// Moves the next batch from the queue into flight.
-    fn board(&self, replicated: bool) -> Arc<[Passenger]> {
+    fn board(&self, most: usize, replicated: bool) -> Arc<[Passenger]> {
         let mut backlog = self.0.lock();
         let (mut passengers, mut dropped) =
-            (Vec::with_capacity(backlog.queued.len().min(MOST_JOBS)), vec![]);
+            (Vec::with_capacity(backlog.queued.len().min(most)), vec![]);
         let (mut bytes, now) = (0, Tick::now());
         while let Some(job) = backlog.queued.pop_front() {
             let size = |word: &Word| if let Word::Text(text) = word { text.len() } else { 0 };
@@ -141,7 +143,7 @@ impl Lane {
                 Some(manner) => passengers.push((job, manner)),
                 None => dropped.push(job),
             }
-            if passengers.len() == MOST_JOBS || bytes > MOST_BYTES {
+            if passengers.len() == most || bytes > MOST_BYTES {
                 break;
             }
         }
@@ -212,8 +214,15 @@ pub(super) async fn run(
 async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
     lane.0.lock().hang_up = Some(session.connection.abort_handle());
     let timer = pin!(tokio::time::sleep(Duration::ZERO));
-    let mut pump =
-        Pump { session, lane, flights: VecDeque::new(), flying: 0, timer, timing: false };
+    let mut pump = Pump {
+        session,
+        lane,
+        flights: VecDeque::new(),
+        flying: 0,
+        timer,
+        timing: false,
+        yielded: false,
+    };
     poll_fn(|cx| match pump.poll(cx) {
         Ok(()) => Poll::Pending,
         Err(failure) => Poll::Ready(failure),
@@ -230,49 +239,67 @@ struct Pump<'a> {
     /// Not reset for each flight: when it fires, it is set again for the flight that is oldest then.
     timer: Pin<&'a mut Sleep>,
     timing: bool,
+    /// Whether it has just let the callers that it woke run.
+    yielded: bool,
 }
 
 impl Pump<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let delivered = self.land(cx)?;
+        loop {
+            if std::mem::take(&mut self.yielded) {
+                self.send(cx)?;
+            }
+            match self.land(cx)? {
+                0 => break,
+                1 => {}
+                _ => {
+                    // Those callers are about to send again. Running after them makes one batch of it.
+                    self.yielded = true;
+                    cx.waker().wake_by_ref();
+                    return Ok(());
+                }
+            }
+        }
+        self.send(cx)?;
+        self.watch_for_silence(cx)
+    }
+
+    fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
             return Err(failure);
         }
-        if delivered > 1 {
-            // Those callers are about to send again. Running after them makes one batch of it.
-            cx.waker().wake_by_ref();
-            return Ok(());
-        }
-        while self.flights.len() < MOST_FLIGHTS && self.lane.poll_jobs(cx, self.wanted()).is_ready()
+        while self.flights.len() < MOST_FLIGHTS
+            && let Poll::Ready(queued) = self.lane.poll_jobs(cx, self.wanted())
         {
             // The number comes first, so that any tombstone left for these jobs is newer.
             let batch = self.session.transport.next_batch();
             let replicas = self.session.node.replicas();
-            let passengers = self.lane.board(replicas != Some(0));
+            let replicated = replicas != Some(0);
+            // Redis works on one half while this process works on the other. Each WAIT stops it, though.
+            let half = if replicated { queued } else { (queued + self.flying).div_ceil(2) };
+            let passengers = self.lane.board(half.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
             if !passengers.is_empty() {
                 self.flying += passengers.len();
                 self.flights.push_back(self.session.launch(cx, passengers, batch, replicas));
             }
         }
-        self.watch_for_silence(cx)
+        Ok(())
     }
 
-    /// On a short link, two even batches keep both Redis and this process busy, at the least cost.
+    /// On a short link, a batch that is small beside those in flight is not worth its call.
     fn wanted(&self) -> usize {
-        if self.session.fastest > FAR { 1 } else { self.flying.clamp(1, MOST_JOBS) }
+        if self.session.fastest > FAR { 1 } else { (self.flying / 2).clamp(1, MOST_JOBS / 2) }
     }
 
-    /// Delivers what has come back, and counts the jobs of the flights that are over.
+    /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
     fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
-        let mut delivered = 0;
-        while let Some(flight) = self.flights.front_mut() {
-            if !self.session.poll_flight(cx, flight)? {
-                break;
-            }
-            delivered += flight.passengers.len();
-            self.flights.pop_front();
-            self.lane.0.lock().flying.pop_front();
+        let Some(flight) = self.flights.front_mut() else { return Ok(0) };
+        if !self.session.poll_flight(cx, flight)? {
+            return Ok(0);
         }
+        let delivered = flight.passengers.len();
+        self.flights.pop_front();
+        self.lane.0.lock().flying.pop_front();
         self.flying -= delivered;
         Ok(delivered)
     }

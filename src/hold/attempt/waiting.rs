@@ -9,13 +9,10 @@ use crate::{
         observe,
         pause::{Pause, Reason},
         tenure::Claim,
-        wait::LEAST_ROUND_TRIP,
+        wait::{LEAST_ROUND_TRIP, SUSPICIOUS},
     },
     redis::Outcome,
 };
-
-/// After this long behind a guard of its own task, a waiter says so.
-const SUSPICIOUS: Duration = Duration::from_secs(1);
 
 impl Attempt<'_> {
     /// Awaits the job's outcome, and sends the job when it is parked at the front and its pause is over.

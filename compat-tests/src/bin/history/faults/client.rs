@@ -36,8 +36,8 @@ use Kind::*;
 const OPERATIONS: [&str; 9] = [
     "lock.acquire",
     "lock.release",
-    "lock.renew",
-    "lock.set_count",
+    "holder.renew",
+    "holder.set_count",
     "fair.acquire",
     "fenced.acquire",
     "rw.read_acquire",
