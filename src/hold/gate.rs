@@ -31,23 +31,29 @@ pub(super) struct Gate {
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    /// By ticket, which is the order of arrival.
-    waiters: BTreeMap<u64, Waiter>,
+struct State {
     tickets: u64,
     /// Attempts and holds.
-    users: usize,
-    /// The local hold that keeps the waiters from asking, by ticket, and since when.
-    held: Option<(u64, Tick)>,
+    users: u32,
     /// The latest local holder, by ticket.
     holder: Option<(u64, Site)>,
-    pub courtesy: Courtesy,
-    channel: Option<(Arc<Channel>, Tick)>,
-    /// The channel's count of messages once the last local release has echoed.
-    echoed: u64,
+    /// Dropped while nothing happens, so that a long hold costs little memory.
+    line: Option<Box<Line>>,
     /// Whether the sweep has it on its list, and whether it was used since the last sweep.
     listed: bool,
     touched: bool,
+}
+
+#[derive(Default)]
+struct Line {
+    /// By ticket, which is the order of arrival.
+    waiters: BTreeMap<u64, Waiter>,
+    /// The local hold that keeps the waiters from asking, by ticket, and since when.
+    held: Option<(u64, Tick)>,
+    courtesy: Courtesy,
+    channel: Option<(Arc<Channel>, Tick)>,
+    /// The channel's count of messages once the last local release has echoed.
+    echoed: u64,
 }
 
 struct Waiter {
@@ -87,7 +93,7 @@ impl Gate {
     /// Whether somebody local has it, wants it, or has only just let it go.
     pub fn is_in_use(&self) -> bool {
         let state = self.state.lock();
-        state.users > 0 || state.courtesy.follows_release()
+        state.users > 0 || state.line.as_ref().is_some_and(|line| line.courtesy.follows_release())
     }
 
     pub fn is_forgotten(&self) -> bool {
@@ -98,32 +104,36 @@ impl Gate {
     /// The keeper's visit. Returns whether it needs another.
     pub fn sweep(&self, engine: &Engine, now: Tick) -> bool {
         let mut entry = Entry { engine, state: self.state.lock() };
-        if entry.state.held.take_if(|(_, since)| now - *since >= TRUST_HOLDER).is_some() {
+        if entry.line().held.take_if(|(_, since)| now - *since >= TRUST_HOLDER).is_some() {
             entry.advance();
         }
-        let state = &mut *entry.state;
-        let idle = state.waiters.is_empty();
-        state.channel.take_if(|(channel, used)| {
+        let line = entry.line();
+        line.channel.take_if(|(channel, used)| {
             Arc::strong_count(channel) == 1 && now - *used >= KEEP_CHANNEL
         });
-        state.listed = std::mem::take(&mut state.touched)
-            || state.held.is_some()
-            || idle && state.channel.is_some();
+        let idle = line.waiters.is_empty();
+        let changing = line.held.is_some() || idle && line.channel.is_some();
+        let state = &mut *entry.state;
+        state.listed = std::mem::take(&mut state.touched) || changing;
         if idle && !state.listed {
-            state.waiters = BTreeMap::new();
+            state.line = None;
         }
         state.listed
     }
 }
 
 impl Entry<'_> {
-    /// Whether a newcomer must wait its turn.
-    pub fn is_blocked(&self) -> bool {
-        self.state.held.is_some() || !self.state.waiters.is_empty()
+    fn line(&mut self) -> &mut Line {
+        self.state.line.get_or_insert_default()
     }
 
-    pub fn is_front(&self, ticket: u64) -> bool {
-        self.state.held.is_none() && self.state.waiters.keys().next() == Some(&ticket)
+    /// Whether a newcomer must wait its turn.
+    pub fn is_blocked(&mut self) -> bool {
+        self.line().held.is_some() || !self.line().waiters.is_empty()
+    }
+
+    pub fn is_front(&mut self, ticket: u64) -> bool {
+        self.line().held.is_none() && self.line().waiters.keys().next() == Some(&ticket)
     }
 
     /// Lines up with an acquire, which is sent at once if the way is free. Those that can hold
@@ -131,31 +141,31 @@ impl Entry<'_> {
     pub fn enter(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
         let free = !self.is_blocked();
         if !free || !self.hand_to(job, traits, None) || traits.access == Access::Exclusive {
-            self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: !free });
+            self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: !free });
         }
     }
 
     /// Lines up, or stays in line, with a job that is sent now whatever its place.
     pub fn send(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: false });
+        self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: false });
         self.engine.transport.submit(Side::Caller, &[job]);
     }
 
     /// Lines up, or stays in line, with an acquire that is sent later.
     pub fn park(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        self.state.waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: true });
+        self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: true });
         if let Err(closed) = self.engine.transport.check_open() {
             job.fail(closed);
         }
     }
 
-    pub fn is_parked(&self, ticket: u64) -> bool {
-        self.state.waiters.get(&ticket).is_some_and(|waiter| waiter.parked)
+    pub fn is_parked(&mut self, ticket: u64) -> bool {
+        self.line().waiters.get(&ticket).is_some_and(|waiter| waiter.parked)
     }
 
     /// Sends a waiter's acquire, unless somebody has.
     pub fn launch(&mut self, ticket: u64) {
-        if let Some(waiter) = self.state.waiters.get_mut(&ticket).filter(|waiter| waiter.parked) {
+        if let Some(waiter) = self.line().waiters.get_mut(&ticket).filter(|waiter| waiter.parked) {
             waiter.parked = false;
             let (job, traits) = (waiter.job.clone(), waiter.traits);
             self.hand_to(&job, traits, None);
@@ -164,8 +174,8 @@ impl Entry<'_> {
 
     /// Sends the front's acquire, if nothing local is in its way.
     pub fn advance(&mut self) {
-        if let Some(&front) = self.state.waiters.keys().next().filter(|_| self.state.held.is_none())
-        {
+        let line = self.line();
+        if let Some(&front) = line.waiters.keys().next().filter(|_| line.held.is_none()) {
             self.launch(front);
         }
     }
@@ -173,12 +183,13 @@ impl Entry<'_> {
     /// Sends an acquire, behind `release` if there is one, or tells it to stand back. Returns whether
     /// it was sent.
     fn hand_to(&mut self, job: &Arc<Job>, traits: Traits, release: Option<&Arc<Job>>) -> bool {
-        let (transport, now) = (&self.engine.transport, Tick::now());
-        let go = match transport.check_open().map(|()| self.state.courtesy.turn(traits, now)) {
+        let (engine, now) = (self.engine, Tick::now());
+        let transport = &engine.transport;
+        let go = match transport.check_open().map(|()| self.line().courtesy.turn(traits, now)) {
             Ok(Turn::Go) => true,
             Ok(Turn::GoUnlessHeard(others)) => {
                 let own = self
-                    .state
+                    .line()
                     .channel
                     .as_ref()
                     .map_or(0, |(channel, _)| channel.news().subscriptions);
@@ -205,23 +216,24 @@ impl Entry<'_> {
 
     /// A grant, with `left` permits to spare where there are permits.
     pub fn granted(&mut self, ticket: u64, access: Access, mut left: u64, site: Site, now: Tick) {
-        let queued = self.state.waiters.remove(&ticket).is_some();
+        let queued = self.line().waiters.remove(&ticket).is_some();
         self.state.holder = Some((ticket, site));
         if access == Access::Exclusive {
-            self.state.held = Some((ticket, now));
+            self.line().held = Some((ticket, now));
             return;
         } else if !queued {
             return;
         }
         // Let in all that fit. They leave the line, and rejoin it at their place if refused.
-        while let Some(front) = self.state.waiters.first_entry().filter(|front| front.get().parked)
+        while let Some(front) = self.line().waiters.first_entry().filter(|front| front.get().parked)
         {
             match front.get().traits.access {
                 Access::Shared => {}
                 Access::Permits(wanted) if u64::from(wanted) <= left => left -= u64::from(wanted),
                 Access::Permits(_) | Access::Exclusive => return front.get().job.nudge(),
             }
-            self.engine.transport.submit(Side::Caller, &[&front.remove().job]);
+            let job = front.remove().job;
+            self.engine.transport.submit(Side::Caller, &[&job]);
         }
     }
 
@@ -229,7 +241,7 @@ impl Entry<'_> {
     pub fn leave(&mut self, ticket: u64) {
         self.state.users -= 1;
         let was_front = self.is_front(ticket);
-        self.state.waiters.remove(&ticket);
+        self.line().waiters.remove(&ticket);
         if was_front {
             self.advance();
         }
@@ -237,7 +249,7 @@ impl Entry<'_> {
 
     /// Fails every waiter that has nothing on its way.
     pub fn fail_parked(&mut self, failure: &Failure) {
-        for waiter in self.state.waiters.values().filter(|waiter| waiter.parked) {
+        for waiter in self.line().waiters.values().filter(|waiter| waiter.parked) {
             waiter.job.fail(failure.clone());
         }
     }
@@ -245,14 +257,14 @@ impl Entry<'_> {
     /// A hold has ended, and keeps nobody waiting.
     pub fn vacate(&mut self, ticket: u64) {
         self.state.holder.take_if(|(holder, _)| *holder == ticket);
-        self.state.held.take_if(|(holder, _)| *holder == ticket);
+        self.line().held.take_if(|(holder, _)| *holder == ticket);
     }
 
     /// A holder since `since` goes. Sends its release, and the next waiter's acquire with it.
     pub fn release(&mut self, ticket: u64, release: &Arc<Job>, traits: Traits, since: Tick) {
         self.vacate(ticket);
-        let state = &mut *self.state;
-        state.users -= 1;
+        self.state.users -= 1;
+        let state = self.line();
         state.courtesy.releasing(since);
         if let Some(news) = state.channel.as_ref().map(|(channel, _)| channel.news()) {
             state.echoed = news.messages + u64::from(news.subscriptions * traits.messages);
@@ -276,21 +288,21 @@ impl Entry<'_> {
     }
 
     pub fn courtesy(&mut self) -> &mut Courtesy {
-        &mut self.state.courtesy
+        &mut self.line().courtesy
     }
 
     /// The subscription to `name`, and its count of messages once the last local release has echoed.
     pub fn listen(&mut self, name: Bytes, now: Tick) -> (Arc<Channel>, u64) {
-        let channel = match self.state.channel.take() {
+        let channel = match self.line().channel.take() {
             Some((channel, _)) if channel.name == name => channel,
             _ => {
                 let channel = self.engine.transport.listen(name);
-                self.state.echoed = channel.news().messages;
+                self.line().echoed = channel.news().messages;
                 channel
             }
         };
-        self.state.channel = Some((channel.clone(), now));
-        (channel, self.state.echoed)
+        self.line().channel = Some((channel.clone(), now));
+        (channel, self.line().echoed)
     }
 
     /// Where the local holder was granted, if `caller` is who took it.
@@ -299,8 +311,8 @@ impl Entry<'_> {
     }
 
     /// The job on which the whole line waits, if it is on its way.
-    pub fn front_job(&self) -> Option<Arc<Job>> {
-        self.state
+    pub fn front_job(&mut self) -> Option<Arc<Job>> {
+        self.line()
             .waiters
             .values()
             .next()

@@ -1,6 +1,10 @@
 //! A client's gates, by name. One that nobody uses is dropped by the keeper's next sweeps.
 
-use std::sync::Arc;
+use std::{
+    borrow::Borrow,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use dashmap::DashMap;
@@ -11,36 +15,57 @@ use crate::{clock::Tick, protocol::Family};
 
 #[derive(Default)]
 pub(super) struct Gates {
-    by_name: DashMap<(Family, Bytes), Arc<Gate>>,
+    by_name: DashMap<Named, ()>,
     /// Those that changed lately. Long holds and long waits are not among them, and cost no sweep.
     listed: Mutex<Vec<Arc<Gate>>>,
 }
+
+/// A gate that is looked up by the key inside it, which saves storing that twice.
+struct Named(Arc<Gate>);
+
+impl Borrow<(Family, Bytes)> for Named {
+    fn borrow(&self) -> &(Family, Bytes) {
+        &self.0.key
+    }
+}
+
+impl Hash for Named {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.key.hash(hasher);
+    }
+}
+
+impl PartialEq for Named {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key == other.0.key
+    }
+}
+
+impl Eq for Named {}
 
 impl Gates {
     /// The name's gate, and a ticket for it.
     pub fn join(&self, key: &(Family, Bytes)) -> (Arc<Gate>, u64) {
         // Joined under the map's lock, so that the sweep cannot drop it in between.
-        let join = |gate: &Arc<Gate>| (gate.clone(), gate.join());
-        match self.by_name.get(key).map(|gate| join(&gate)) {
+        let join = |Named(gate): &Named| (gate.clone(), gate.join());
+        match self.by_name.get(key).map(|entry| join(entry.key())) {
             Some(joined) => joined,
-            None => {
-                join(&self.by_name.entry(key.clone()).or_insert_with(|| Gate::new(key.clone())))
-            }
+            None => join(self.by_name.entry(Named(Gate::new(key.clone()))).or_default().key()),
         }
     }
 
     pub fn is_in_use(&self, key: &(Family, Bytes)) -> bool {
-        self.by_name.get(key).is_some_and(|gate| gate.is_in_use())
+        self.by_name.get(key).is_some_and(|entry| entry.key().0.is_in_use())
     }
 
     /// Where the target's local holder was granted, if `caller` is who took it.
     pub fn held_by(&self, target: &Target, caller: Site) -> Option<Site> {
-        let gate = self.by_name.get(&target.gate_key)?.clone();
+        let gate = self.by_name.get(&target.gate_key)?.key().0.clone();
         gate.open(&target.engine).held_by(caller)
     }
 
     pub fn all(&self) -> Vec<Arc<Gate>> {
-        self.by_name.iter().map(|gate| gate.clone()).collect()
+        self.by_name.iter().map(|entry| entry.key().0.clone()).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -59,7 +84,7 @@ impl Gates {
         listed.retain(|gate| {
             let again = gate.sweep(engine, now);
             if !again {
-                self.by_name.remove_if(&gate.key, |_, gate| gate.is_forgotten());
+                self.by_name.remove_if(&gate.key, |Named(gate), ()| gate.is_forgotten());
             }
             again
         });

@@ -1,14 +1,17 @@
 //! The client's own thread. It renews holds, and does what must not wait for the caller's runtime.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use tokio::{runtime::Handle, sync::oneshot};
 
 use super::Engine;
 use crate::{clock::Tick, redis::Transport};
 
-/// Holds seen to before the renewals that this makes get their turn to be sent.
-const VISITS: usize = 256;
+/// Holds seen to at a time: about what Redis renews in the pause that follows, so no backlog builds up.
+const VISITS: usize = 512;
 
 /// A thread that waits to be told what to keep. It ends if this is dropped first.
 pub(super) struct Keeper {
@@ -59,7 +62,7 @@ async fn keep(engine: Weak<Engine>, transport: Arc<Transport>) {
         // Asleep, the keeper must not keep the client alive.
         drop((due, engine));
         if more {
-            tokio::task::yield_now().await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
         } else {
             schedule.next_wake(next_round).limit(schedule.sooner.notified()).await;
         }

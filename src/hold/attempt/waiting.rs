@@ -26,12 +26,14 @@ impl Attempt<'_> {
                 }
             }
             let (parked, front, own_guard) = {
-                let (gate, ticket) = (self.gate(), self.claim.ticket);
+                let (mut gate, ticket) = (self.gate(), self.claim.ticket);
                 (gate.is_parked(ticket), gate.is_front(ticket), gate.held_by(self.site))
             };
             if parked && front && self.pause.is_none() {
-                // Nudged: the one ahead took the last permits, or is a reader.
-                self.pause = Some(self.pause_after_refusal(self.started, None, false));
+                // Nudged: the one ahead took the last permits, or is a reader. If it is quick, its
+                // release takes this job along, and there is no need to ask or to listen.
+                let reason = Reason::Refused { asked: self.started, retry_in: None, refusals: 0 };
+                self.pause = Some(Pause { channel: None, reason, hesitate: false });
             }
             let pause = self.pause.as_ref().filter(|_| parked && front);
             let keeps_place = parked && !front && self.queues_in_redis();
