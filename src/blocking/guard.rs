@@ -33,6 +33,15 @@ impl Guard {
     }
 
     /// Releases it. [`Error::Lost`] means that the hold had ended before.
+    ///
+    /// ```
+    /// # use redisson_lock::{Error, Result, blocking::*};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// if let Err(Error::Lost { .. }) = guard.unlock() {
+    ///     println!("the work was not protected to its end");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn unlock(mut self) -> Result<()> {
         self.release()
     }
@@ -40,6 +49,13 @@ impl Guard {
     /// Stops renewing, and lets the lock run out after `time` instead of releasing it.
     ///
     /// See the async [`expire_in`](crate::Guard::expire_in).
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// guard.expire_in(Duration::from_secs(60))?; // nobody runs this job again within a minute
+    /// # Ok(()) }
+    /// ```
     pub fn expire_in(mut self, time: Duration) -> Result<()> {
         self.inner.take().map_or(Ok(()), |guard| driver::finish(self.name(), guard.expire_in(time)))
     }
@@ -91,11 +107,27 @@ impl Hold {
 
     /// Whether the hold can still be trusted. It does no I/O, turns false before the lease can expire
     /// in Redis, and stays false.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// while guard.is_valid() {
+    ///     // one short step of the work
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn is_valid(&self) -> bool {
         self.inner.is_valid()
     }
 
     /// For how long it stays valid if no further renewal succeeds; zero once it is not.
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// let time_for_a_step = guard.valid_for() > Duration::from_secs(5);
+    /// # Ok(()) }
+    /// ```
     pub fn valid_for(&self) -> Duration {
         self.inner.valid_for()
     }
@@ -103,12 +135,28 @@ impl Hold {
     /// Waits until the hold ends, for whatever reason, and returns the [`Error::Lost`].
     ///
     /// See the async [`lost`](crate::Hold::lost).
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// eprintln!("no longer the leader: {}", guard.lost());
+    /// # Ok(()) }
+    /// ```
     pub fn lost(&self) -> Error {
         driver::call(self.name(), async { Ok(self.inner.lost().await) })
             .unwrap_or_else(|error| error)
     }
 
     /// Sleeps for `time`, or fails with [`Error::Lost`] as soon as the hold ends.
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// while guard.sleep(Duration::from_secs(1)).is_ok() {
+    ///     println!("still the leader");
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn sleep(&self, time: Duration) -> Result<()> {
         driver::call(self.name(), async {
             tokio::time::timeout(time, self.inner.lost()).await.map_or(Ok(()), Err)
@@ -117,19 +165,56 @@ impl Hold {
 
     forward! { Hold:
         /// Asks Redis whether the hold stands.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(guard: Guard) -> Result<()> {
+        /// assert!(guard.is_held()?);
+        /// # Ok(()) }
+        /// ```
         fn is_held() -> bool;
         /// Asks Redis how often the owner has entered, or 0 if the hold has ended.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// let (outer, inner) = (lock.lock()?, lock.lock()?);
+        /// assert_eq!(inner.hold_count()?, 2);
+        /// # Ok(()) }
+        /// ```
         fn hold_count() -> u32;
         /// Makes the hold last at least `time` from now.
+        ///
+        /// ```
+        /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+        /// # fn example(guard: Guard) -> Result<()> {
+        /// guard.extend(Duration::from_secs(120))?;
+        /// # Ok(()) }
+        /// ```
         fn extend(time: Duration) -> ();
     }
 
     /// A fenced lock's token. `None` for other kinds and for multi-locks.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(client: Client) -> Result<()> {
+    /// let guard = client.get_fenced_lock("ledger").lock()?;
+    /// let token = guard.token().expect("a fenced lock has tokens");
+    /// # Ok(()) }
+    /// ```
     pub fn token(&self) -> Option<u64> {
         self.inner.token()
     }
 
     /// The owner as Redis has it, `<client uuid>:<number>`. Empty for permits.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(guard: Guard) -> Result<()> {
+    /// println!("holding as {}", guard.owner());
+    /// # Ok(()) }
+    /// ```
     pub fn owner(&self) -> &str {
         self.inner.owner()
     }

@@ -17,22 +17,71 @@ pub struct CountDownLatch {
 
 impl CountDownLatch {
     /// The name, before the name mapper.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_count_down_latch("shards").name(), "shards");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         self.inner.name()
     }
 
     forward! { CountDownLatch:
         /// Sets the count, unless the latch is counting. Returns whether it did.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// let started = shards.try_set_count(8)?;
+        /// # Ok(()) }
+        /// ```
         fn try_set_count(count: u64) -> bool;
         /// Lowers the count by one, and at zero lets the waiters go.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// shards.count_down()?;
+        /// # Ok(()) }
+        /// ```
         fn count_down() -> ();
         /// The count; 0 if it is not counting.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// println!("{} to go", shards.count()?);
+        /// # Ok(()) }
+        /// ```
         fn count() -> u64;
         /// Waits until the count is zero.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// shards.wait()?;
+        /// # Ok(()) }
+        /// ```
         fn wait() -> ();
         /// Waits up to `wait` for the count to be zero; then [`Error::Busy`](crate::Error::Busy).
+        ///
+        /// ```
+        /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// shards.wait_for(Duration::from_secs(60))?;
+        /// # Ok(()) }
+        /// ```
         fn wait_for(wait: Duration) -> ();
         /// Removes the latch, and lets the waiters go. Returns whether it was counting.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(shards: CountDownLatch) -> Result<()> {
+        /// shards.delete()?;
+        /// # Ok(()) }
+        /// ```
         fn delete() -> bool;
     }
 }

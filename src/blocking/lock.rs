@@ -35,29 +35,68 @@ pub struct Lock {
 
 impl Lock {
     /// The name, before the name mapper; for a multi-lock, those of its members.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_lock("job").name(), "job");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         self.inner.name()
     }
 
     /// Makes its holds end after `lease`, without renewal: Redisson's `leaseTime`.
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.with_lease(Duration::from_secs(10)).lock()?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_lease(self, lease: Duration) -> Self {
         Self { inner: self.inner.with_lease(lease) }
     }
 
     /// Makes its holds end after `most`, though they are renewed until then.
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.with_max_hold(Duration::from_secs(600)).lock()?;
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn with_max_hold(self, most: Duration) -> Self {
         Self { inner: self.inner.with_max_hold(most) }
     }
 
     /// Waits for the lock for as long as it takes.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.lock()?;
+    /// guard.unlock()?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn lock(&self) -> Result<Guard> {
         self.try_lock_for(Duration::MAX)
     }
 
     /// Takes the lock if it is free; otherwise [`Error::Busy`].
+    ///
+    /// ```
+    /// # use redisson_lock::{Error, Result, blocking::*};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// match lock.try_lock() {
+    ///     Err(Error::Busy { .. }) => println!("somebody else is on it"),
+    ///     guard => guard?.unlock()?,
+    /// }
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_lock(&self) -> Result<Guard> {
         self.try_lock_for(Duration::ZERO)
@@ -66,6 +105,13 @@ impl Lock {
     /// Waits up to `wait` for the lock; then [`Error::Busy`].
     ///
     /// See the async [`try_lock_for`](crate::Lock::try_lock_for).
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.try_lock_for(Duration::from_secs(5))?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_lock_for(&self, wait: Duration) -> Result<Guard> {
         let lock = self.inner.clone().with_owner(&current_thread());
@@ -94,12 +140,26 @@ impl Lock {
     ///
     /// A thread cannot be stopped from outside, so long work should check [`Hold::is_valid`]. If the
     /// hold did not last to the end, the result is [`Error::Lost`].
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let count = lock.run(|hold| hold.hold_count())??;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn run<T>(&self, work: impl FnOnce(Hold) -> T) -> Result<T> {
         self.try_run(Duration::MAX, work)
     }
 
     /// As [`run`](Self::run), but waits only as [`try_lock_for`](Self::try_lock_for) does.
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let sum = lock.try_run(Duration::from_secs(5), |_hold| 1 + 1)?;
+    /// # Ok(()) }
+    /// ```
     #[track_caller]
     pub fn try_run<T>(&self, wait: Duration, work: impl FnOnce(Hold) -> T) -> Result<T> {
         let guard = self.try_lock_for(wait)?;
@@ -112,11 +172,27 @@ impl Lock {
     }
 
     /// Whether this thread holds it, as Redis confirms: `isHeldByCurrentThread`.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let guard = lock.lock()?;
+    /// assert!(lock.is_held_by_current_thread()?);
+    /// # Ok(()) }
+    /// ```
     pub fn is_held_by_current_thread(&self) -> Result<bool> {
         Ok(self.hold_count()? > 0)
     }
 
     /// How often this thread has entered, as Redis has it: `getHoldCount`.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(lock: Lock) -> Result<()> {
+    /// let (outer, inner) = (lock.lock()?, lock.lock()?);
+    /// assert_eq!(lock.hold_count()?, 2);
+    /// # Ok(()) }
+    /// ```
     pub fn hold_count(&self) -> Result<u32> {
         let owner = current_thread();
         driver::call(self.name(), async {
@@ -130,16 +206,63 @@ impl Lock {
 
     forward! { Lock:
         /// Whether anybody holds it.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// let guard = lock.lock()?;
+        /// assert!(lock.is_locked()?);
+        /// # Ok(()) }
+        /// ```
         fn is_locked() -> bool;
         /// The time until it expires, or `None` if it is free.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// let left = lock.remaining_lease()?.unwrap_or_default();
+        /// # Ok(()) }
+        /// ```
         fn remaining_lease() -> Option<Duration>;
         /// Its holder, in one read.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// if let Some(holder) = lock.holder()? {
+        ///     println!("{} has it", holder.owner);
+        /// }
+        /// # Ok(()) }
+        /// ```
         fn holder() -> Option<Holder>;
         /// Frees it whoever holds it, and returns whether anybody did.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// let was_held = lock.force_unlock()?;
+        /// # Ok(()) }
+        /// ```
         fn force_unlock() -> bool;
         /// Frees it whoever holds it, and returns whose holds it ended.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(lock: Lock) -> Result<()> {
+        /// for holder in lock.evict()? {
+        ///     println!("took it from {}", holder.owner);
+        /// }
+        /// # Ok(()) }
+        /// ```
         fn evict() -> Vec<Holder>;
         /// A fenced lock's latest token, whoever got it, or 0.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(client: Client) -> Result<()> {
+        /// let latest = client.get_fenced_lock("ledger").current_token()?;
+        /// # Ok(()) }
+        /// ```
         fn current_token() -> u64;
     }
 }
@@ -161,11 +284,25 @@ pub struct ReadWriteLock {
 
 impl ReadWriteLock {
     /// The side that many can hold at once.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(prices: ReadWriteLock) -> Result<()> {
+    /// let reading = prices.read_lock().lock()?;
+    /// # Ok(()) }
+    /// ```
     pub fn read_lock(&self) -> Lock {
         Lock { inner: self.inner.read_lock() }
     }
 
     /// The side that excludes everybody else.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(prices: ReadWriteLock) -> Result<()> {
+    /// prices.write_lock().run(|_hold| { /* update */ })?;
+    /// # Ok(()) }
+    /// ```
     pub fn write_lock(&self) -> Lock {
         Lock { inner: self.inner.write_lock() }
     }

@@ -34,21 +34,49 @@ pub struct Permit {
 
 impl Semaphore {
     /// The name, before the name mapper.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(client: Client) -> Result<()> {
+    /// assert_eq!(client.get_semaphore("exports").name(), "exports");
+    /// # Ok(()) }
+    /// ```
     pub fn name(&self) -> &str {
         self.inner.name()
     }
 
     /// Waits for `permits` for as long as it takes.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(exports: Semaphore) -> Result<()> {
+    /// let permit = exports.acquire(1)?;
+    /// # Ok(()) }
+    /// ```
     pub fn acquire(&self, permits: u32) -> Result<Permit> {
         self.try_acquire_for(permits, Duration::MAX)
     }
 
     /// Takes `permits` if they are there; otherwise [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(exports: Semaphore) -> Result<()> {
+    /// let permit = exports.try_acquire(1)?;
+    /// # Ok(()) }
+    /// ```
     pub fn try_acquire(&self, permits: u32) -> Result<Permit> {
         self.try_acquire_for(permits, Duration::ZERO)
     }
 
     /// Waits up to `wait` for `permits`; then [`Error::Busy`](crate::Error::Busy).
+    ///
+    /// ```
+    /// # use {redisson_lock::{Result, blocking::*}, std::time::Duration};
+    /// # fn example(exports: Semaphore) -> Result<()> {
+    /// let permit = exports.try_acquire_for(1, Duration::from_secs(5))?;
+    /// # Ok(()) }
+    /// ```
     pub fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<Permit> {
         let permit = driver::call(self.name(), self.inner.try_acquire_for(permits, wait))?;
         Ok(Permit { name: self.name().into(), inner: Some(permit) })
@@ -56,29 +84,93 @@ impl Semaphore {
 
     forward! { Semaphore:
         /// Sets the number of permits, unless it has been set. Returns whether it did.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// let first = exports.try_set_permits(3)?;
+        /// # Ok(()) }
+        /// ```
         fn try_set_permits(permits: u32) -> bool;
         /// Adds `permits`, whoever took them.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// exports.release(1)?;
+        /// # Ok(()) }
+        /// ```
         fn release(permits: u32) -> ();
         /// Adds `permits`, unless the semaphore is absent. Returns whether it added any.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// let added = exports.release_if_exists(1)?;
+        /// # Ok(()) }
+        /// ```
         fn release_if_exists(permits: u32) -> bool;
         /// Adds permits, or with a negative number removes some.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// exports.add_permits(-2)?;
+        /// # Ok(()) }
+        /// ```
         fn add_permits(permits: i32) -> ();
         /// The permits that are there now.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// println!("{} free", exports.available_permits()?);
+        /// # Ok(()) }
+        /// ```
         fn available_permits() -> i64;
         /// Takes all that are there, for good, and returns their number.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// let taken = exports.drain_permits()?;
+        /// # Ok(()) }
+        /// ```
         fn drain_permits() -> i64;
         /// Removes the semaphore. Returns whether it was there.
+        ///
+        /// ```
+        /// # use redisson_lock::{Result, blocking::*};
+        /// # fn example(exports: Semaphore) -> Result<()> {
+        /// exports.delete()?;
+        /// # Ok(()) }
+        /// ```
         fn delete() -> bool;
     }
 }
 
 impl Permit {
     /// Gives them back, and says whether Redis has confirmed that.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(exports: Semaphore) -> Result<()> {
+    /// exports.acquire(1)?.release()?;
+    /// # Ok(()) }
+    /// ```
     pub fn release(mut self) -> Result<()> {
         self.give_back()
     }
 
     /// Keeps them taken, for [`Semaphore::release`] to give back.
+    ///
+    /// ```
+    /// # use redisson_lock::{Result, blocking::*};
+    /// # fn example(exports: Semaphore) -> Result<()> {
+    /// exports.acquire(1)?.forget();
+    /// exports.release(1)?;
+    /// # Ok(()) }
+    /// ```
     pub fn forget(mut self) {
         if let Some(permit) = self.inner.take() {
             permit.forget();
