@@ -5,7 +5,7 @@ use testkit::{Deployment, Options, SENTINEL_SERVICE, Topology, eventually, event
 
 use crate::rig::{
     Kind, assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing,
-    every_kind, meanwhile, secs, soon,
+    connect_with, every_kind, meanwhile, ms, secs, soon,
 };
 use crate::workout;
 
@@ -146,8 +146,29 @@ async fn the_master_is_found_wherever_it_is_in_the_list() {
 #[tokio::test]
 async fn a_replica_given_as_the_only_server_refuses() {
     let redis = Deployment::replicated();
-    let client =
-        crate::rig::connect_with(config(&redis.nodes()[1].url()).with_outage_timeout(secs(1)))
-            .await;
+    let client = connect_with(config(&redis.nodes()[1].url()).with_outage_timeout(secs(1))).await;
     assert_fails!(client.get_lock("job").try_lock().await, Error::Refused { .. }, "READONLY");
+}
+
+#[tokio::test]
+async fn one_sentinel_of_three_cannot_vouch_for_a_master_without_replicas() {
+    let redis = Deployment::sentinel();
+    let [known, others @ ..] = redis.sentinels() else { panic!("three sentinels") };
+    let url = format!("redis-sentinel://{}/0?sentinelServiceName={SENTINEL_SERVICE}", known.addr());
+    let brief = || config(&url).with_replica_ack_timeout(ms(300)).with_outage_timeout(secs(2));
+    let early = connect_with(brief()).await;
+    // From this side of a partition, the other side might as well be dead.
+    others.iter().chain(redis.replicas_of("job")).for_each(testkit::Server::kill);
+    let late = connect_with(brief()).await;
+    let start = std::time::Instant::now();
+    // Longer than a master that the sentinels do vouch for is distrusted after it loses its replicas.
+    for round in (0..).take_while(|_| start.elapsed() < secs(8)) {
+        for (name, client) in [("early", &early), ("late", &late)] {
+            // A new name each time, as the last grant may still be waiting to be undone.
+            assert_fails!(
+                client.get_lock(format!("{name}:{round}")).try_lock().await,
+                (Error::Unacknowledged { .. } | Error::Unreachable { .. })
+            );
+        }
+    }
 }

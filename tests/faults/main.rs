@@ -5,6 +5,7 @@ mod counters;
 mod errors;
 mod locks;
 mod outages;
+mod recovery;
 mod renewal;
 #[path = "../rig/mod.rs"]
 mod rig;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redisson_lock::Error;
-use testkit::{Deployment, Fault, Relay};
+use testkit::{Deployment, Fault, Relay, eventually_async};
 
 use crate::rig::{assert_fails, connect, connect_leasing, every_kind, keys_of, ms, secs};
 use crate::stage::under_faults;
@@ -61,4 +61,40 @@ async fn a_permit_is_kept(fault: Fault) {
         (slots.available_permits().await.unwrap(), slots.acquired_permits().await.unwrap()),
         (1, 0)
     );
+}
+
+#[tokio::test]
+async fn one_slow_reply_does_not_leave_the_renewals_to_a_blocked_runtime() {
+    let lease = secs(4);
+    let redis = Deployment::single();
+    let relay = Relay::in_front_of(&redis);
+    let guard = connect_leasing(&relay.url(), lease).await.get_lock("job").lock().await.unwrap();
+    // After a twelfth of the lease, a second renewal is handed to this runtime.
+    let renewal = relay.on_request(&["job", "*renew"], Fault::DelayReply(lease / 6));
+    std::thread::sleep(lease * 3);
+    assert!(renewal.is_sprung());
+    assert!(guard.is_valid(), "{}", guard.lost().await);
+    guard.unlock().await.unwrap();
+}
+
+under_faults!(a_late_renewal_does_not_undo_expire_in:
+    held_back = HoldRequest,
+    landing_after_its_retry = LateRequest
+);
+
+async fn a_late_renewal_does_not_undo_expire_in(fault: Fault) {
+    let redis = Deployment::single();
+    let observer = connect(&redis.url()).await;
+    every_kind(async |kind| {
+        let (name, relay) = (kind.name("job"), Relay::in_front_of(&redis));
+        let client = connect_leasing(&relay.url(), LEASE).await;
+        let renewal = relay.on_request(&[&name, "*renew"], fault);
+        let guard = kind.lock(&client, &name).lock().await.unwrap();
+        eventually_async("a renewal is on its way", async || renewal.is_sprung()).await;
+        guard.expire_in(secs(1)).await.unwrap();
+        renewal.deliver();
+        let left = kind.lock(&observer, &name).remaining_lease().await.unwrap();
+        assert!(left <= Some(secs(1)), "{kind:?} has {left:?} left");
+    })
+    .await;
 }
