@@ -23,7 +23,8 @@
 //! [`Owner`].
 //!
 //! A lease cannot protect a write against a paused process, or against Redis losing the key. Where
-//! that matters, use a [fenced lock](Client::get_fenced_lock) and have the store check its token.
+//! that matters, use a [fenced lock](Client::get_fenced_lock) and have the store check its token,
+//! which protects for as long as Redis keeps the token's counter.
 //!
 //! | Feature | Adds |
 //! |---|---|

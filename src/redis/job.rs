@@ -55,6 +55,8 @@ struct State {
     /// Whether a copy other than the latest may have run, and whether one of those will never answer.
     uncertain: bool,
     unanswered: bool,
+    /// When a copy was sent that found nothing, while another has yet to answer.
+    absent_at: Option<Tick>,
     cancelled: bool,
     rescued: bool,
     nudged: bool,
@@ -142,7 +144,12 @@ impl Job {
 
     /// The outcome, or what keeps it if there is none by `deadline`. The job goes on.
     pub async fn outcome_by(&self, deadline: Tick) -> Outcome {
-        deadline.limit(self.outcome()).await.unwrap_or_else(|| Err(self.overdue()))
+        deadline.limit(self.outcome()).await.unwrap_or_else(|| {
+            let absent_at = self.state.lock().absent_at;
+            absent_at
+                .map(|sent| Answer { reply: Reply::Absent, sent, repeated: true })
+                .ok_or_else(|| self.overdue())
+        })
     }
 
     /// Wakes whoever awaits the job, without finishing it.
@@ -182,6 +189,7 @@ impl Job {
         let mut state = self.state.lock();
         if state.in_flight > 1 && !state.unanswered {
             state.in_flight -= 1;
+            state.absent_at = Some(sent);
         } else {
             drop(state);
             self.finish(|state| Ok(Answer { reply, sent, repeated: state.unanswered }));

@@ -14,6 +14,9 @@ use crate::{
     redis::Outcome,
 };
 
+/// A fair waiter at the front asks at least this often: a third of `ALIVE_MS` in `lua/queue.lua`.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
+
 impl Attempt<'_> {
     /// Awaits the job's outcome, and sends the job when it is parked at the front and its pause is over.
     pub(super) async fn outcome(&mut self) -> Outcome {
@@ -88,6 +91,8 @@ impl Attempt<'_> {
         retry_in: Option<Duration>,
         by_rust: bool,
     ) -> Pause {
+        let sign_of_life = self.queues_in_redis().then_some(SIGN_OF_LIFE);
+        let retry_in = retry_in.into_iter().chain(sign_of_life).min();
         let name = self.claim.target.kind.channel(&self.claim.owner);
         let mut gate = self.gate();
         let crowded = gate.courtesy().heard() >= 2 || self.refusals >= 3;
