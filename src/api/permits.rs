@@ -28,7 +28,7 @@ const MOST_AT_ONCE: u32 = 1000;
 /// ```
 #[derive(Clone)]
 pub struct PermitExpirableSemaphore {
-    target: Arc<Target>,
+    pub(crate) target: Arc<Target>,
     protocol: Arc<Permits>,
     terms: Terms,
 }

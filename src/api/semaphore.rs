@@ -22,7 +22,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Semaphore {
-    target: Arc<Target>,
+    pub(crate) target: Arc<Target>,
     protocol: Arc<protocol::Semaphore>,
 }
 

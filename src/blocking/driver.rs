@@ -23,7 +23,7 @@ use tokio::{
 };
 use tracing::Span;
 
-use crate::{Error, Result};
+use crate::{Error, Result, clock::Tick};
 
 /// The stand-in takes over after this long without a new call.
 const QUIET: Duration = Duration::from_millis(10);
@@ -88,8 +88,44 @@ impl Driver {
 }
 
 /// Whether no other thread is inside a call.
-pub(super) fn is_only_caller() -> bool {
+fn is_only_caller() -> bool {
     DRIVER.get().is_some_and(|driver| driver.callers.load(SeqCst) == 1)
+}
+
+/// What becomes of a late grant, or a place in a queue, that is never given back.
+#[derive(Clone, Copy)]
+pub(super) enum Traces {
+    Expire,
+    Stay,
+}
+
+/// As [`call`], but a failed `attempt` is undone in Redis before the caller can end the process.
+/// `owing` tells whether the client still has anything to give back.
+pub(super) fn acquire<T: Send>(
+    name: &str,
+    traces: Traces,
+    owing: impl Fn() -> bool + Sync,
+    attempt: impl Future<Output = Result<T>> + Send,
+) -> Result<T> {
+    call(name, async {
+        let result = attempt.await;
+        if let Err(error) = &result {
+            tidy(traces, matches!(error, Error::Busy { .. }), &owing).await;
+        }
+        result
+    })
+}
+
+/// Beside other callers, what is owed may be theirs, so only a likely loss for good is waited for.
+async fn tidy(traces: Traces, busy: bool, owing: &(dyn Fn() -> bool + Sync)) {
+    let (most, insist) = match traces {
+        Traces::Expire => (Duration::from_millis(50), false),
+        Traces::Stay => (Duration::from_secs(2), !busy),
+    };
+    let deadline = Tick::now() + most;
+    while (insist || is_only_caller()) && owing() && Tick::now() < deadline {
+        tokio::time::sleep(Duration::from_micros(100)).await;
+    }
 }
 
 /// Waits for a call on `name`, unless that would stall async code.

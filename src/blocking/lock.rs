@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use super::{Guard, Hold, driver};
-use crate::{Error, Holder, Owner, Result, clock::Tick};
-
-/// The longest that a refused call waits for its traces in Redis to be removed.
-const TIDYING: Duration = Duration::from_millis(50);
+use super::{
+    Guard, Hold,
+    driver::{self, Traces},
+};
+use crate::{Error, Holder, Owner, Result};
 
 thread_local! {
     static OWNER: Owner = Owner::new();
@@ -116,24 +116,9 @@ impl Lock {
     pub fn try_lock_for(&self, wait: Duration) -> Result<Guard> {
         let lock = self.inner.clone().with_owner(&current_thread());
         let attempt = lock.try_lock_for(wait);
-        let guard = driver::call(self.name(), async {
-            let result = attempt.await;
-            if let Err(Error::Busy { .. }) = result {
-                self.tidy().await;
-            }
-            result
-        });
-        guard.map(Guard::new)
-    }
-
-    /// Gives back a place in a fair queue, or some members of a multi-lock, before a caller that was
-    /// refused can end the process. Beside other callers, what is owed may be theirs, and they send it.
-    async fn tidy(&self) {
-        let (members, deadline) = (&self.inner.members.list, Tick::now() + TIDYING);
+        let members = &self.inner.members.list;
         let owing = || members.iter().any(|member| member.target.engine.transport.has_debts());
-        while driver::is_only_caller() && owing() && Tick::now() < deadline {
-            tokio::time::sleep(Duration::from_micros(100)).await;
-        }
+        driver::acquire(self.name(), Traces::Expire, owing, attempt).map(Guard::new)
     }
 
     /// Waits for the lock, does `work` under it, and releases it.

@@ -16,7 +16,8 @@
 //! ```
 //!
 //! Dropping a guard or a permit waits until Redis has released it, for at most the response timeout,
-//! so a process may end straight afterwards.
+//! so a process may end straight afterwards. A failed acquire may first wait for a late grant to be
+//! given back: for up to 50 ms, or 2 s for a [`Semaphore`], whose permits never expire.
 //!
 //! # Beside tokio
 //!

@@ -1,6 +1,9 @@
 use std::{ops::Deref, time::Duration};
 
-use super::{Hold, driver};
+use super::{
+    Hold,
+    driver::{self, Traces},
+};
 use crate::Result;
 
 /// A handle to permits that have ids and leases: Redisson's `RPermitExpirableSemaphore`.
@@ -91,8 +94,9 @@ impl PermitExpirableSemaphore {
     /// # Ok(()) }
     /// ```
     pub fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<ExpirablePermit> {
-        driver::call(self.name(), self.inner.try_acquire_for(permits, wait))
-            .map(ExpirablePermit::new)
+        let owing = || self.inner.target.engine.transport.has_debts();
+        let attempt = self.inner.try_acquire_for(permits, wait);
+        driver::acquire(self.name(), Traces::Expire, owing, attempt).map(ExpirablePermit::new)
     }
 
     /// Takes charge of a live permit that somebody else acquired.

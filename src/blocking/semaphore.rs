@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use super::driver;
+use super::driver::{self, Traces};
 use crate::Result;
 
 /// A handle to a number of permits that anybody may take and give: Redisson's `RSemaphore`.
@@ -78,7 +78,9 @@ impl Semaphore {
     /// # Ok(()) }
     /// ```
     pub fn try_acquire_for(&self, permits: u32, wait: Duration) -> Result<Permit> {
-        let permit = driver::call(self.name(), self.inner.try_acquire_for(permits, wait))?;
+        let owing = || self.inner.target.engine.transport.has_debts();
+        let attempt = self.inner.try_acquire_for(permits, wait);
+        let permit = driver::acquire(self.name(), Traces::Stay, owing, attempt)?;
         Ok(Permit { name: self.name().into(), inner: Some(permit) })
     }
 

@@ -90,3 +90,23 @@ fn nothing_is_left_by_a_process_that_exits_with_its_client_in_a_static() {
         assert_eq!(server.cmd(&["EXISTS", trace]).int(), 0, "{trace}");
     }
 }
+
+#[test]
+fn a_late_grant_of_permits_is_undone_before_the_process_exits() {
+    const URL: &str = "LATE_GRANT_URL";
+    if let Ok(url) = env::var(URL) {
+        let semaphore = Client::connect(&url).unwrap().get_semaphore("s");
+        let granted = semaphore.try_acquire_for(1, Duration::from_millis(1)).is_ok();
+        std::process::exit(if granted { 7 } else { 8 });
+    }
+    let (server, client) = start();
+    let semaphore = client.get_semaphore("s");
+    semaphore.try_set_permits(3).unwrap();
+    drop(semaphore.acquire(1).unwrap());
+    let relay = testkit::Relay::to(&server);
+    relay.set_round_trip(Duration::from_millis(400));
+    let taken = server.calls("decrby");
+    assert_eq!(this_test().env(URL, relay.url()).output().unwrap().status.code(), Some(8));
+    testkit::eventually("it is granted", || server.calls("decrby") > taken);
+    testkit::eventually("it is given back", || server.cmd(&["GET", "s"]).text() == "3");
+}
