@@ -103,3 +103,39 @@ fn what_the_command_leaves_in_the_background_is_stopped() {
     assert_eq!(finished.status, 0);
     assert!(!any_alive(finished.out.trim()));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_in_another_group_is_stopped_though_its_parent_died_first() {
+    let server = Server::start();
+    let script = "timeout 100 sh -c 'echo pids $$; exec sleep 100'; echo done";
+    let (mut running, pids) = start(&server.url(), &[], script);
+    running.signal(Signal::SIGTERM);
+    assert_eq!(running.status(), Some(143));
+    assert!(!any_alive(&pids));
+    assert_eq!(server.cmd(&["EXISTS", "job"]).int(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn orphans_are_reaped_while_the_command_runs() {
+    let server = Server::start();
+    let script = "(true & echo orphan $!); read _";
+    let mut running = Running::start(run(&server.url(), &["--lease", "5s"], script));
+    let entry = format!("/proc/{}", running.expect("orphan"));
+    eventually("it is reaped", || !std::fs::exists(&entry).unwrap());
+    running.send("\n");
+    assert_eq!(running.status(), Some(0));
+}
+
+#[test]
+fn a_child_from_before_the_command_is_spared() {
+    let server = Server::start();
+    let script = r#"exec 3<&0; (read _ <&3; echo spared) & exec "$0" run job -- true"#;
+    let mut shell = Command::new("sh");
+    shell.env("REDISSON_LOCK_URL", server.url()).args(["-c", script, crate::PROGRAM]);
+    let mut running = Running::start(shell);
+    assert_eq!(running.status(), Some(0));
+    running.send("\n");
+    running.expect("spared");
+}

@@ -1,7 +1,8 @@
 //! Stops the command with its children.
 //!
 //! They are its process group and, where `/proc` shows them, the descendants that have left the
-//! group, as those under `timeout` or `setsid` do.
+//! group, as those under `timeout` or `setsid` do. On Linux this process adopts those whose parent
+//! has ended, so that they can still be found.
 
 use std::{
     collections::HashSet,
@@ -11,7 +12,10 @@ use std::{
 
 use nix::{
     errno::Errno,
-    sys::signal::{Signal, kill, killpg},
+    sys::{
+        signal::{Signal, kill, killpg},
+        wait::{WaitPidFlag, waitpid},
+    },
     unistd::Pid,
 };
 
@@ -23,6 +27,39 @@ pub struct Family {
     group: Pid,
     /// Remembered from one look to the next, since a process loses its ancestry with its parent.
     members: Vec<Process>,
+    orphans: Option<Orphans>,
+}
+
+/// The command's descendants that have become children of this process.
+pub struct Orphans {
+    /// The children from before the command: the warden, and any that a shell left to this process.
+    /// They are not reaped, so their ids are not reused.
+    strangers: Vec<i32>,
+}
+
+impl Orphans {
+    /// Must come before the command is started.
+    pub fn adopt() -> Self {
+        #[cfg(target_os = "linux")]
+        if let Err(error) = nix::sys::prctl::set_child_subreaper(true) {
+            crate::failure::note(format_args!("detached processes will not be stopped: {error}"));
+        }
+        Self { strangers: children() }
+    }
+
+    /// Reaps those that have ended. Returns whether there were any, living or not.
+    pub fn reap(&self, leader: Pid) -> bool {
+        let mut orphans = children();
+        orphans.retain(|id| *id != leader.as_raw() && !self.strangers.contains(id));
+        for &orphan in &orphans {
+            let _ = waitpid(Pid::from_raw(orphan), Some(WaitPidFlag::WNOHANG));
+        }
+        !orphans.is_empty()
+    }
+
+    fn include(&self, process: &Process) -> bool {
+        process.parent == Pid::this().as_raw() && !self.strangers.contains(&process.id)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -32,16 +69,21 @@ struct Process {
     group: i32,
     /// Tells it from a later process with the same id.
     started: u64,
+    ended: bool,
 }
 
 impl Family {
-    pub fn of(group: Pid) -> Self {
-        Self { group, members: Vec::new() }
+    pub fn of(group: Pid, orphans: Option<Orphans>) -> Self {
+        Self { group, members: Vec::new(), orphans }
     }
 
     /// Sends SIGTERM, and after `grace` SIGKILL. Returns whether they have all gone.
     pub fn stop(mut self, grace: Duration) -> bool {
         let started = Instant::now();
+        if grace.is_zero() {
+            // A look takes time, and SIGKILL before it would hide who descends from whom.
+            let _ = killpg(self.group, Signal::SIGSTOP);
+        }
         if !self.is_alive() {
             return true;
         }
@@ -70,13 +112,18 @@ impl Family {
         }
     }
 
+    fn had_orphans(&self) -> bool {
+        self.orphans.as_ref().is_some_and(|orphans| orphans.reap(self.group))
+    }
+
     /// Looks for the members again.
     fn is_alive(&mut self) -> bool {
         let in_group = killpg(self.group, None) != Err(Errno::ESRCH);
-        if !in_group && self.members.is_empty() {
+        if !in_group && self.members.is_empty() && !self.had_orphans() {
             return false;
         }
         let Some(mut others) = processes() else { return in_group };
+        others.retain(|it| !it.ended);
         let known: HashSet<_> = self.members.drain(..).map(|it| (it.id, it.started)).collect();
         let mut parents = HashSet::new();
         loop {
@@ -84,10 +131,12 @@ impl Family {
                 it.group == self.group.as_raw()
                     || parents.contains(&it.parent)
                     || known.contains(&(it.id, it.started))
+                    || self.orphans.as_ref().is_some_and(|orphans| orphans.include(it))
             };
             let found: Vec<_> = others.extract_if(.., belongs).collect();
             if found.is_empty() {
-                return !self.members.is_empty();
+                // One that forked and ended during the look has left an orphan.
+                return self.had_orphans() || !self.members.is_empty();
             }
             parents.extend(found.iter().map(|member| member.id));
             self.members.extend(found);
@@ -95,7 +144,23 @@ impl Family {
     }
 }
 
-/// The living processes, if the system lists them in Linux's way.
+/// This process's children. Not every kernel has the short lists, which spare a look at all processes.
+fn children() -> Vec<i32> {
+    let listed = || {
+        let mut ids = Vec::new();
+        for thread in fs::read_dir("/proc/self/task").ok()? {
+            let list = fs::read_to_string(thread.ok()?.path().join("children")).ok()?;
+            ids.extend(list.split_whitespace().filter_map(|id| id.parse::<i32>().ok()));
+        }
+        Some(ids)
+    };
+    listed().unwrap_or_else(|| {
+        let (all, this) = (processes().unwrap_or_default(), Pid::this().as_raw());
+        all.iter().filter(|it| it.parent == this).map(|it| it.id).collect()
+    })
+}
+
+/// All processes, if the system lists them in Linux's way.
 fn processes() -> Option<Vec<Process>> {
     process(Pid::this().as_raw())?;
     let ids = fs::read_dir("/proc").ok()?.flatten();
@@ -109,9 +174,7 @@ fn process(id: i32) -> Option<Process> {
     let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
     let field = |number: usize| fields.get(number - 3).copied();
     // A process also shows as a zombie when only its first thread has ended.
-    if field(3)? == "Z" && field(20)? == "1" {
-        return None;
-    }
+    let ended = field(3)? == "Z" && field(20)? == "1";
     let (parent, group) = (field(4)?.parse().ok()?, field(5)?.parse().ok()?);
-    Some(Process { id, parent, group, started: field(22)?.parse().ok()? })
+    Some(Process { id, parent, group, started: field(22)?.parse().ok()?, ended })
 }

@@ -17,7 +17,7 @@ use redisson_lock::{Client, Config, Error, Guard, Hold, Lock};
 use tokio::time::sleep;
 
 use self::{
-    family::Family,
+    family::{Family, Orphans},
     job::Job,
     signals::{Event, Events},
     warden::Warden,
@@ -28,6 +28,9 @@ use crate::{
     look,
 };
 
+/// SIGKILL is due this long before the lease ends, since it takes time to send and to act.
+const KILLING: Duration = Duration::from_millis(50);
+
 pub async fn run(config: Config, args: Run) -> Result<i32, Failure> {
     let mut events = Events::start()?;
     let mut warden = Warden::start()?;
@@ -36,6 +39,7 @@ pub async fn run(config: Config, args: Run) -> Result<i32, Failure> {
         None => config,
     };
     let guard = acquire(config, &args, &mut events).await?;
+    let orphans = Orphans::adopt();
     let mut job = match Job::start(&args, &guard, &events) {
         Ok(job) => job,
         Err(failure) => {
@@ -43,8 +47,9 @@ pub async fn run(config: Config, args: Run) -> Result<i32, Failure> {
             return Err(failure);
         }
     };
-    let ending = supervise(&args, &guard, &mut job, &mut warden, &mut events).await;
-    let all_gone = Family::of(job.leader).stop(args.kill_after.min(warden.time_left()));
+    let ending = supervise(&args, &guard, &mut job, &orphans, &mut warden, &mut events).await;
+    let all_gone =
+        Family::of(job.leader, Some(orphans)).stop(args.kill_after.min(warden.time_left()));
     job.take_terminal();
     if all_gone {
         warden.dismiss();
@@ -133,11 +138,15 @@ async fn supervise(
     args: &Run,
     hold: &Hold,
     job: &mut Job,
+    orphans: &Orphans,
     warden: &mut Warden,
     events: &mut Events,
 ) -> Result<WaitStatus, Failure> {
-    // A lease that is about to run out leaves this long between SIGTERM and SIGKILL.
-    let notice = args.kill_after.min(hold.valid_for() / 10);
+    let tenth = hold.valid_for() / 10;
+    let margin = KILLING.min(tenth);
+    // A lease that is about to run out is given up this early: in time for SIGTERM to act, and always
+    // before the warden steps in.
+    let notice = margin + args.kill_after.max(margin).min(tenth);
     let (started, mut lost) = (Instant::now(), pin!(hold.lost()));
     let mut resume = job.wants_terminal;
     loop {
@@ -145,7 +154,7 @@ async fn supervise(
         if valid_for.is_zero() {
             return Err(lost.await.into());
         }
-        warden.guard(job.leader, valid_for, args.kill_after);
+        warden.guard(job.leader, valid_for.saturating_sub(margin), args.kill_after);
         if valid_for <= notice {
             let cause = match args.max_hold {
                 Some(most) if started.elapsed() + valid_for >= most.mul_f64(0.9) => {
@@ -159,6 +168,7 @@ async fn supervise(
         if std::mem::take(&mut resume) {
             job.resume();
         }
+        orphans.reap(job.leader);
         let event = tokio::select! {
             biased;
             error = &mut lost => return Err(error.into()),

@@ -103,5 +103,5 @@ pub fn serve() {
             }
         }
     };
-    Family::of(order.group).stop(grace);
+    Family::of(order.group, None).stop(grace);
 }
