@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::Either};
+
 /// A point in time. Arithmetic saturates, so a wait of `Duration::MAX` is simply very long.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tick(u64);
@@ -35,11 +37,13 @@ impl Tick {
     }
 
     /// Runs `work` until this time. `NEVER` costs no timer.
-    pub async fn limit<T>(self, work: impl Future<Output = T>) -> Option<T> {
+    pub fn limit<T>(self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        // Not an async fn, which would store `work` twice.
         if self == Self::NEVER {
-            return Some(work.await);
+            Either::Left(work.map(Some))
+        } else {
+            Either::Right(tokio::time::timeout(self - Self::now(), work).map(Result::ok))
         }
-        tokio::time::timeout(self - Self::now(), work).await.ok()
     }
 }
 

@@ -21,6 +21,9 @@ const LONGEST_GRACE: Duration = Duration::from_millis(50);
 /// Pollers come at random times, so they need a good share of the time.
 const POLLED_STREAK: Duration = Duration::from_millis(40);
 const POLLED_GRACE: Duration = Duration::from_millis(6);
+/// Java's spin lock polls only every 128 ms, so once it has been seen it gets more.
+const SPUN_STREAK: Duration = Duration::from_millis(20);
+const SPUN_GRACE: Duration = Duration::from_millis(20);
 /// For how long another holder is remembered.
 const MEMORY: Duration = Duration::from_secs(1);
 
@@ -70,8 +73,12 @@ impl Courtesy {
         self.streak_start.get_or_insert(since);
     }
 
-    /// The release has been answered. Others need `reaction` to make use of it.
-    pub fn released(&mut self, now: Tick, heard: u32, reaction: Duration) {
+    /// The release of a hold that lasted `held` has been answered. Others need `reaction` to use it.
+    pub fn released(&mut self, now: Tick, heard: u32, held: Duration, reaction: Duration) {
+        // A brief hold whose release was awaited leaves the lock free for much of the time anyway.
+        if self.freed.is_some() && heard == 0 && held <= reaction / 2 {
+            self.streak_start = None;
+        }
         (self.heard, self.reaction) = (heard, reaction.min(LONGEST_GRACE));
         self.onlookers = self.onlookers.min(heard);
         self.freed = self.freed.map(|_| now);
@@ -79,14 +86,14 @@ impl Courtesy {
 
     pub fn turn(&mut self, traits: Traits, now: Tick) -> Turn {
         let Some(freed) = self.freed.take() else { return Turn::Go };
-        if traits.family == Family::Fair || now - freed > self.grace(traits) {
+        if traits.family == Family::Fair || now - freed > self.grace(traits, now) {
             self.streak_start = None;
             return Turn::Go;
         }
         let streak = now - self.streak_start.unwrap_or(now);
         let scarce = traits.access != Access::Shared;
         if traits.messages == 0 {
-            if streak >= POLLED_STREAK { Turn::StandBack } else { Turn::Go }
+            if streak >= self.polled(traits, now).0 { Turn::StandBack } else { Turn::Go }
         } else if streak >= self.streak_limit && (scarce || self.onlookers > 0) {
             Turn::StandBack
         } else if now < self.rust_until && now >= self.java_until && streak < RUST_STREAK {
@@ -101,10 +108,17 @@ impl Courtesy {
     }
 
     /// How long to stand back, if nobody takes the lock and frees it sooner.
-    pub fn grace(&self, traits: Traits) -> Duration {
+    pub fn grace(&self, traits: Traits, now: Tick) -> Duration {
         let slow_listeners =
             if self.onlookers > 0 { self.streak_limit / 16 } else { Duration::ZERO };
-        self.reaction + if traits.messages == 0 { POLLED_GRACE } else { GRACE + slow_listeners }
+        self.reaction
+            + if traits.messages == 0 { self.polled(traits, now).1 } else { GRACE + slow_listeners }
+    }
+
+    /// The streak and the grace of a kind whose waiters poll.
+    fn polled(&self, traits: Traits, now: Tick) -> (Duration, Duration) {
+        let java_spins = traits.family == Family::Plain && now < self.java_until;
+        if java_spins { (SPUN_STREAK, SPUN_GRACE) } else { (POLLED_STREAK, POLLED_GRACE) }
     }
 
     pub fn follows_release(&self) -> bool {
@@ -154,7 +168,7 @@ mod tests {
     /// A hold from `from` to `to`, whose release `heard` others hear.
     fn cycle(courtesy: &mut Courtesy, from: u64, to: u64, heard: u32) -> Turn {
         courtesy.releasing(at(from));
-        courtesy.released(at(to), heard, Duration::ZERO);
+        courtesy.released(at(to), heard, Duration::MAX, Duration::ZERO);
         courtesy.turn(PLAIN, at(to))
     }
 
@@ -173,6 +187,16 @@ mod tests {
         assert_eq!(cycle(&mut courtesy, 99, 100, 0), Turn::StandBack);
         courtesy.stood_back(true);
         assert_eq!(cycle(&mut courtesy, 105, 105, 0), Turn::StandBack);
+    }
+
+    #[test]
+    fn brief_holds_whose_releases_are_awaited_make_no_streak() {
+        let mut courtesy = Courtesy::default();
+        for ms in 0..200 {
+            courtesy.releasing(at(ms));
+            courtesy.released(at(ms + 1), 0, Duration::ZERO, Duration::from_millis(1));
+            assert_eq!(courtesy.turn(PLAIN, at(ms + 1)), Turn::Go);
+        }
     }
 
     #[test]

@@ -124,7 +124,7 @@ impl<'a> Attempt<'a> {
         }
         let result = match self.request.wait.deadline.limit(self.contend()).await {
             Some(result) => result,
-            None => self.overtime().await,
+            None => Box::pin(self.overtime()).await,
         };
         result.inspect_err(|error| self.error = Some(Box::new(error.clone())))
     }

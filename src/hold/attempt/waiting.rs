@@ -18,16 +18,18 @@ use crate::{
 const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
 
 impl Attempt<'_> {
-    /// Awaits the job's outcome, and sends the job when it is parked at the front and its pause is over.
     pub(super) async fn outcome(&mut self) -> Outcome {
+        match self.job.as_ref().filter(|_| !self.contended) {
+            Some(job) => job.outcome().await,
+            // Boxed, so that a call that need not wait has a small future.
+            None => Box::pin(self.outcome_in_line()).await,
+        }
+    }
+
+    /// Awaits the job's outcome, and sends the job when it is parked at the front and its pause is over.
+    async fn outcome_in_line(&mut self) -> Outcome {
         loop {
             let Some(job) = self.job.clone() else { unreachable!("an attempt starts with a job") };
-            if !self.contended {
-                match job.outcome_or_nudge().await {
-                    Some(outcome) => return outcome,
-                    None => continue,
-                }
-            }
             let (parked, front, own_guard) = {
                 let (mut gate, ticket) = (self.gate(), self.claim.ticket);
                 (gate.is_parked(ticket), gate.is_front(ticket), gate.held_by(self.site))
@@ -107,7 +109,8 @@ impl Attempt<'_> {
         self.standing_back = true;
         let target = &self.claim.target;
         let mut gate = self.gate();
-        let (heard, grace) = (gate.courtesy().heard(), gate.courtesy().grace(target.traits));
+        let (heard, grace) =
+            (gate.courtesy().heard(), gate.courtesy().grace(target.traits, Tick::now()));
         let name = target.kind.channel(&self.claim.owner).filter(|_| heard > 0);
         let (channel, echoed) = name.map(|name| gate.listen(name, Tick::now())).unzip();
         Pause {

@@ -87,16 +87,13 @@ impl Tenure {
         {
             heard = heard.saturating_sub(target.engine.transport.subscriptions(&channel));
         }
-        let now = Tick::now();
+        let (now, held) = (Tick::now(), answer.sent - self.since);
         // A writer gets in only when the other readers, too, are done.
-        let readers = if target.traits.access == Access::Shared {
-            answer.sent - self.since
-        } else {
-            Duration::ZERO
-        };
+        let readers = if target.traits.access == Access::Shared { held } else { Duration::ZERO };
         self.claim.gate.open(&target.engine).courtesy().released(
             now,
             heard,
+            held,
             (now - answer.sent) * 2 + readers,
         );
     }
