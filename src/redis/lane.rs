@@ -26,7 +26,7 @@ use crate::{clock::Tick, protocol::Word};
 
 /// A call of this many operations keeps Redis for about a millisecond at most.
 const MOST_JOBS: usize = 128;
-/// Fewer jobs than this are not worth two calls.
+/// Fewer jobs than this are not worth splitting.
 const LEAST_SPLIT: usize = 12;
 const MOST_BYTES: usize = 1 << 20;
 const MOST_FLIGHTS: usize = 16;
@@ -275,9 +275,9 @@ impl Pump<'_> {
             let batch = self.session.transport.next_batch();
             let replicas = self.session.node.replicas();
             let replicated = replicas != Some(0);
-            // Redis works on one half while this process works on the other. Each WAIT stops it, though.
-            let half = if replicated { queued } else { (queued + self.flying).div_ceil(2) };
-            let passengers = self.lane.board(half.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
+            // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
+            let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
+            let passengers = self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
             if !passengers.is_empty() {
                 self.flying += passengers.len();
                 self.flights.push_back(self.session.launch(cx, passengers, batch, replicas));
@@ -288,7 +288,7 @@ impl Pump<'_> {
 
     /// On a short link, a batch that is small beside those in flight is not worth its call.
     fn wanted(&self) -> usize {
-        if self.session.fastest > FAR { 1 } else { (self.flying / 2).clamp(1, MOST_JOBS / 2) }
+        if self.session.fastest > FAR { 1 } else { (self.flying / 4).clamp(1, MOST_JOBS / 2) }
     }
 
     /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
