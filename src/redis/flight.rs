@@ -76,6 +76,11 @@ impl<'a> Session<'a> {
         Self { transport, node, side, connection, fastest, must_load: false, last_reply }
     }
 
+    /// Whether a `WAIT` follows each batch.
+    pub fn is_replicated(&self) -> bool {
+        self.node.replicas() != Some(0)
+    }
+
     /// Sends a batch: one call, or one per slot, and one `WAIT` for them all.
     pub fn launch(
         &mut self,

@@ -251,7 +251,7 @@ impl Pump<'_> {
             }
             match self.land(cx)? {
                 0 => break,
-                1 => {}
+                1 if !self.session.is_replicated() || self.lane.0.lock().queued.is_empty() => {}
                 _ => {
                     // Those callers are about to send again. Running after them makes one batch of it.
                     self.yielded = true;
@@ -288,7 +288,13 @@ impl Pump<'_> {
 
     /// On a short link, a batch that is small beside those in flight is not worth its call.
     fn wanted(&self) -> usize {
-        if self.session.fastest > FAR { 1 } else { (self.flying / 4).clamp(1, MOST_JOBS / 2) }
+        match self.flying {
+            0 => 1,
+            _ if self.session.fastest > FAR => 1,
+            // It would only queue behind the WAIT in Redis, and then need one of its own.
+            flying if self.session.is_replicated() => flying.clamp(LEAST_SPLIT, MOST_JOBS),
+            flying => (flying / 4).clamp(1, MOST_JOBS / 2),
+        }
     }
 
     /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
