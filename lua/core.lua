@@ -41,11 +41,26 @@ function core.stale(tombstone)
   return (tonumber(try('get', tombstone)) or 0) > core.batch
 end
 
+-- Whether the slot of `key`, which has a hash tag, is being migrated, so that a key that seems absent
+-- may be on the other node. Only then does a command on two keys, one of them absent, fail.
+function core.is_moving(key)
+  return core.clustered and type(try('exists', key, key .. ':none')) == 'table'
+end
+
+-- The arguments of a SET of a key that the operation has not declared. During a migration it only
+-- changes one that is here: the same key on both nodes would make MIGRATE fail.
+function core.setting(key, value, ms)
+  if core.is_moving(key) then
+    return 'set', key, value, 'px', ms, 'xx'
+  end
+  return 'set', key, value, 'px', ms
+end
+
 -- Leaves a tombstone. It is also the write that makes WAIT cover a replay. A release must go ahead
 -- even where it cannot be written.
 function core.fence(tombstone)
   if not core.stale(tombstone) then
-    try('set', tombstone, ARGV[1], 'px', '60000')
+    try(core.setting(tombstone, ARGV[1], '60000'))
   end
 end
 

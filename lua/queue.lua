@@ -59,7 +59,7 @@ local function open(key, list, deadlines, tombstone, channel)
 
   -- Appends the owner, or moves its deadline on by the time that it has waited since its last call.
   function queue.stay(owner, allowance, waited)
-    call('set', alive_key(owner), '1', 'px', ALIVE_MS)
+    call(core.setting(alive_key(owner), '1', ALIVE_MS))
     local least = now + math.max(call('pttl', key), 0) + allowance
     local own = deadline(owner)
     if own then

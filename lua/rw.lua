@@ -11,12 +11,6 @@ local function timeout_key(tag, owner, n)
   return tag .. ':' .. owner .. ':rwlock_timeout:' .. n
 end
 
--- While a slot migrates, a key that seems absent may be on the other node. Only then does a command
--- on a present and an absent key fail.
-local function is_moving(key, tombstone)
-  return core.clustered and type(try('exists', key, tombstone .. ':none')) == 'table'
-end
-
 -- Sets the TTL of an owner's timeout keys with `set`. Returns whether they were all there.
 local function each_timeout(key, owner, tag, set, lease)
   local all = true
@@ -41,7 +35,7 @@ end
 local function settle(key, tag, tombstone)
   local size, longest = call('hlen', key), 0
   if size > 1 then
-    if is_moving(key, tombstone) then
+    if core.is_moving(tombstone) then
       return false
     elseif size > SAMPLE then
       local sample = longest_lease(call('hrandfield', key, SAMPLE, 'withvalues'), tag)
@@ -90,6 +84,10 @@ return {
     elseif mode and mode ~= 'read' then
       return use('shape').busy(key, holder)
     end
+    -- A replay must not create a timeout key that has yet to be migrated here.
+    if mode and core.is_moving(tombstone) and call('hexists', key, owner) == 1 then
+      return core.MOVING
+    end
     call('set', timeout_key(tag, owner, 1), '1', 'px', lease)
     if not mode then
       return create(key, 'read', owner, lease)
@@ -106,7 +104,9 @@ return {
     end
     local old, lease = tonumber(call('hget', key, owner)), call('pttl', timeout_key(tag, owner, 1))
     if lease <= 0 then
-      return is_moving(key, tombstone) and core.MOVING or core.ABSENT
+      return core.is_moving(tombstone) and core.MOVING or core.ABSENT
+    elseif tonumber(count) > old and core.is_moving(tombstone) then
+      return core.MOVING
     end
     for n = old + 1, tonumber(count) do
       call('set', timeout_key(tag, owner, n), '1', 'px', lease)
@@ -121,7 +121,7 @@ return {
   read_renew = { 1, 4, function(key, owner, lease, tombstone, tag)
     local unfit = use('holder').unfit(key, owner, tombstone)
     if not unfit and not each_timeout(key, owner, tag, core.raise, lease) then
-      unfit = is_moving(key, tombstone) and core.MOVING or core.ABSENT
+      unfit = core.is_moving(tombstone) and core.MOVING or core.ABSENT
     end
     return unfit or core.raise(key, lease) and 0
   end },

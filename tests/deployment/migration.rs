@@ -177,3 +177,19 @@ async fn no_caller_gets_anothers_reply_while_slots_move() {
     }
     assert_cleared(&redis, "{slot").await;
 }
+
+#[tokio::test]
+async fn a_tombstone_on_the_source_is_not_made_again_on_the_target() {
+    let redis = unreplicated();
+    let lock = connect(&redis.url()).await.get_lock("job");
+    // `expire_in` always leaves a tombstone.
+    lock.lock().await.unwrap().expire_in(ms(1)).await.unwrap();
+    eventually_async("the lock runs out", async || !lock.is_locked().await.unwrap()).await;
+    let migration = redis.begin_migration("job");
+    assert_eq!(migration.source.keys().len(), 1);
+
+    lock.lock().await.unwrap().expire_in(secs(600)).await.unwrap();
+    assert_eq!(migration.target.keys(), ["job"], "MIGRATE refuses a key that both nodes have");
+    migration.finish();
+    assert!(lock.remaining_lease().await.unwrap().unwrap() > secs(500));
+}
