@@ -6,7 +6,7 @@ use crate::{Error, Result};
 /// One entry into a lock. Dropping it releases that entry, and waits for Redis.
 ///
 /// ```no_run
-/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// # let lock = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?.get_lock("job");
 /// let guard = lock.lock()?;
 /// assert!(guard.is_valid());
 /// guard.unlock()?; // unlike a drop, this says whether the hold lasted
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// It belongs to its thread:
 ///
 /// ```compile_fail,E0277
-/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// # let lock = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?.get_lock("job");
 /// let guard = lock.lock().unwrap();
 /// std::thread::spawn(move || drop(guard));
 /// ```
@@ -89,7 +89,7 @@ impl fmt::Debug for Guard {
 /// A view of a hold, which can neither acquire nor release. A clone may go to another thread.
 ///
 /// ```no_run
-/// # let lock: redisson_lock::blocking::Lock = todo!();
+/// # let lock = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?.get_lock("job");
 /// let guard = lock.lock()?;
 /// let hold = guard.clone();
 /// std::thread::spawn(move || eprintln!("{}", hold.lost()));

@@ -3,7 +3,7 @@ use std::time::Duration;
 /// A handle to a count that callers wait to reach zero: Redisson's `RCountDownLatch`.
 ///
 /// ```no_run
-/// # let client: redisson_lock::blocking::Client = todo!();
+/// # let client = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?;
 /// let ready = client.get_count_down_latch("ready");
 /// ready.try_set_count(1)?;
 /// ready.count_down()?;

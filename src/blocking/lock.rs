@@ -20,7 +20,7 @@ fn current_thread() -> Owner {
 /// The calling thread is the owner, so it re-enters through any handle of the same client.
 ///
 /// ```no_run
-/// # let client: redisson_lock::blocking::Client = todo!();
+/// # let client = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?;
 /// use std::time::Duration;
 ///
 /// let lock = client.get_lock("invoice:7").with_lease(Duration::from_secs(10));
@@ -255,7 +255,7 @@ impl Lock {
 /// The two sides of a read-write lock. A thread that writes may also read, but not the reverse.
 ///
 /// ```no_run
-/// # let client: redisson_lock::blocking::Client = todo!();
+/// # let client = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?;
 /// let prices = client.get_read_write_lock("prices");
 /// let writing = prices.write_lock().lock()?;
 /// let _reading = prices.read_lock().lock()?;

@@ -9,7 +9,7 @@ use crate::Result;
 /// A handle to permits that have ids and leases: Redisson's `RPermitExpirableSemaphore`.
 ///
 /// ```no_run
-/// # let client: redisson_lock::blocking::Client = todo!();
+/// # let client = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?;
 /// let slots = client.get_permit_expirable_semaphore("slots");
 /// slots.try_set_permits(4)?;
 /// let _permit = slots.acquire(1)?; // renewed while it is held
@@ -23,7 +23,7 @@ pub struct PermitExpirableSemaphore {
 /// Permits taken from a [`PermitExpirableSemaphore`]. Dropping it gives them back, and waits for Redis.
 ///
 /// ```no_run
-/// # let slots: redisson_lock::blocking::PermitExpirableSemaphore = todo!();
+/// # let slots = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?.get_permit_expirable_semaphore("slots");
 /// let ids = slots.acquire(1)?.into_ids();
 /// assert!(slots.release(&ids[0])?); // or in another process, in either language
 /// # Ok::<_, redisson_lock::Error>(())

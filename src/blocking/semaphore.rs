@@ -6,7 +6,7 @@ use crate::Result;
 /// A handle to a number of permits that anybody may take and give: Redisson's `RSemaphore`.
 ///
 /// ```no_run
-/// # let client: redisson_lock::blocking::Client = todo!();
+/// # let client = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?;
 /// let exports = client.get_semaphore("exports");
 /// exports.try_set_permits(4)?;
 /// let _permit = exports.acquire(1)?;
@@ -20,7 +20,7 @@ pub struct Semaphore {
 /// Permits taken from a [`Semaphore`]. Dropping it gives them back, and waits for Redis.
 ///
 /// ```no_run
-/// # let exports: redisson_lock::blocking::Semaphore = todo!();
+/// # let exports = redisson_lock::blocking::Client::connect("redis://127.0.0.1")?.get_semaphore("exports");
 /// let permit = exports.acquire(2)?;
 /// std::thread::spawn(move || permit.release()); // permits have no owner
 /// # Ok::<_, redisson_lock::Error>(())
