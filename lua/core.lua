@@ -1,4 +1,4 @@
--- What every operation shares: replies, tombstones and time.
+-- What every operation shares: replies and tombstones.
 --
 -- An operation that succeeds replies with a number that is not negative, or with any integer as a
 -- string. Its other replies are below. It may also raise one of them with error().
@@ -71,12 +71,6 @@ function core.raise(key, ms)
     call('pexpire', key, ms)
   end
   return ttl ~= -2
-end
-
--- The server's clock, in Unix ms.
-function core.now()
-  local time = call('time')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
 return core

@@ -10,7 +10,8 @@
 --
 -- A module returns its operations by name, each as {number of keys, number of arguments,
 -- function(first key, arguments...)}. Redis builds a script's functions anew for each call, at a
--- cost above that of a lock's commands, so a module runs only when it is first used.
+-- cost above that of a lock's commands, so a module runs only when it is first used. For that reason
+-- a kind may keep all but its acquire and release in a second module, `<kind>_rest`.
 local find_module = ...
 local KEYS, ARGV, pcall = KEYS, ARGV, pcall
 
@@ -44,7 +45,7 @@ while a <= last do
     local operation = batch[word]
     if not operation then
       local module, name = word:match('(.*)%.(.*)')
-      operation = use(module)[name]
+      operation = use(module)[name] or use(module .. '_rest')[name]
       batch[word] = operation
     end
     local key, ok, reply = KEYS[k], true

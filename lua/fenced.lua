@@ -29,10 +29,4 @@ return {
     -- Lua's numbers are exact only below 2^53.
     return token < 2 ^ 53 and token or call('get', counter)
   end },
-
-  -- Keys: token. Reply: the latest token, or 0.
-  token = { 1, 0, function(counter)
-    local _, text = use('shape').counter(counter)
-    return text or 0
-  end },
 }

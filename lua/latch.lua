@@ -1,35 +1,35 @@
 -- The count-down latch: a string that holds the count, absent at zero. `1` on the channel closes a
--- Java client's gate and `0` opens it. See counter.once for the receipt's key and arguments, which
+-- Java client's gate and `0` opens it. See once.lua for the receipt's key and arguments, which
 -- the headers leave out.
 local use = ...
-local core, shape, counter = use('core'), use('shape'), use('counter')
-local call, once = redis.call, counter.once
+local announce, number, once = use('announce'), use('number'), use('once')
+local call = redis.call
 
 local function open(key, channel)
   call('del', key)
-  return core.announce(key, channel, '0') and 1
+  return announce(key, channel, '0') and 1
 end
 
 return {
   -- Keys: latch. Reply: 0 if it is open, or BUSY.
   pass = { 1, 0, function(key)
-    return (shape.counter(key) or 0) > 0 and { core.BUSY, -1, 0 } or 0
+    return (number(key) or 0) > 0 and { use('core').BUSY, -1, 0 } or 0
   end },
 
   -- Keys: latch. Arguments: count, channel. Reply: 1, or 0 if it is counting already.
   try_set = once(1, 2, function(key, count, channel)
-    if shape.counter(key) then
+    if number(key) then
       return 0
     elseif count ~= '0' then
       call('set', key, count)
-      core.announce(key, channel, '1')
+      announce(key, channel, '1')
     end
     return 1
   end),
 
   -- Keys: latch. Arguments: channel. Reply: 1 if this opened it, else 0.
   count_down = once(1, 1, function(key, channel)
-    local count = shape.counter(key)
+    local count = number(key)
     if count and count <= 1 then
       return open(key, channel)
     end
@@ -38,6 +38,6 @@ return {
 
   -- Keys: latch. Arguments: channel. Reply: 1, or 0 if absent.
   delete = once(1, 1, function(key, channel)
-    return shape.counter(key) and open(key, channel) or 0
+    return number(key) and open(key, channel) or 0
   end),
 }

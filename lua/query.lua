@@ -1,4 +1,4 @@
--- Looks at, or breaks, a lock hash of any kind, whoever holds it.
+-- Looks at a lock hash of any kind or at a counter, and breaks a lock, whoever holds it.
 local use = ...
 local core, shape = use('core'), use('shape')
 local call = redis.call
@@ -46,6 +46,12 @@ query.force = { 1, 2, function(key, tombstone, channel)
     core.announce(key, channel, '0')
   end
   return reply
+end }
+
+-- Keys: a counter or a token. Reply: its value, 0 if absent.
+query.number = { 1, 0, function(key)
+  local _, text = use('number')(key)
+  return text or 0
 end }
 
 -- Keys: any. Reply: 0. It carries a fence, and nothing else.

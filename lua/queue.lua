@@ -14,7 +14,7 @@ local MOST_PURGED = 300 -- in one call, to keep it short
 local function open(key, list, deadlines, tombstone, channel)
   shape.expect(list, 'list')
   shape.expect(deadlines, 'zset')
-  local queue, now = {}, core.now()
+  local queue, now = {}, use('now')
   -- A tombstone's name ends in its client's id, as an owner starts with it.
   local private, client = sub(tombstone, 1, -37), sub(tombstone, -36)
 

@@ -53,19 +53,6 @@ function shape.busy(key, holder)
   return { core.BUSY, call('pttl', key), shape.is_rust(holder) and 1 or 0 }
 end
 
--- Returns a counter's value as a number and as text, or nil if the key is absent.
-function shape.counter(key)
-  local text = core.typed(try('get', key))
-  if text == false then
-    return nil
-  elseif not text then
-    shape.foreign(key)
-  elseif #text > 20 or not (text == '0' or find(text, '^%-?[1-9]%d*$')) then
-    shape.foreign(key, 'a string that is not a number')
-  end
-  return tonumber(text), text
-end
-
 -- Refuses the operation unless a derived key is absent or of the type that Redisson gives it.
 function shape.expect(key, wanted)
   local found = call('type', key).ok

@@ -74,7 +74,7 @@ impl LockKind for Exclusive {
     }
 
     fn token(&self) -> Option<Operation> {
-        let mut operation = self.names.read("fenced.token");
+        let mut operation = self.names.read("query.number");
         operation.words[0] = self.token.as_ref()?.into();
         Some(operation)
     }

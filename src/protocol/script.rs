@@ -36,11 +36,17 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "fair",
         "queue",
         "rw",
-        "timestamp",
+        "now",
+        "number",
+        "once",
         "counter",
+        "timestamp",
+        "timestamp_rest",
         "semaphore",
-        "latch",
-        "permits"
+        "semaphore_rest",
+        "permits",
+        "permits_rest",
+        "latch"
     );
     let digest = sha1_smol::Sha1::from(source).digest().to_string();
     Script { source: Bytes::from_static(source.as_bytes()), digest: digest.into() }

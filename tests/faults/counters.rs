@@ -42,7 +42,7 @@ async fn a_semaphore_keeps_its_permits(fault: Fault) {
     assert!(stage.faulty("release_if_exists", seats.release_if_exists(1)).await.unwrap());
     assert_eq!(available().await, 8);
     stage.faulty("release", seats.add_permits(-2)).await.unwrap();
-    assert_eq!(stage.faulty("get", seats.available_permits()).await.unwrap(), 6);
+    assert_eq!(stage.faulty("number", seats.available_permits()).await.unwrap(), 6);
     assert_eq!(stage.faulty("drain", seats.drain_permits()).await.unwrap(), 6);
     assert_eq!(available().await, 0);
     assert!(stage.faulty("delete", seats.delete()).await.unwrap());
@@ -162,7 +162,7 @@ async fn a_latch_counts_each_call_once(fault: Fault) {
     stage.faulty("pass", latch.wait()).await.unwrap();
 
     assert!(seen.try_set_count(5).await.unwrap());
-    assert_eq!(stage.faulty("get", latch.count()).await.unwrap(), 5);
+    assert_eq!(stage.faulty("number", latch.count()).await.unwrap(), 5);
     assert!(stage.faulty("delete", latch.delete()).await.unwrap());
     assert!(seen.try_set_count(7).await.unwrap());
     stage.land_late_copies();

@@ -194,7 +194,7 @@ async fn fencing_tokens_rise_by_one(fault: Fault) {
     }
     let guard = stage.observer.get_fenced_lock("ledger").lock().await.unwrap();
     let seen = stage
-        .faulty_on("redisson_lock_token:{ledger}", "fenced.token", lock.current_token())
+        .faulty_on("redisson_lock_token:{ledger}", "query.number", lock.current_token())
         .await
         .unwrap();
     assert_eq!((guard.token(), seen, latest().await), (Some(4), 4, 4));

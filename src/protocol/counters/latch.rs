@@ -31,7 +31,7 @@ impl Latch {
     }
 
     pub fn count(&self) -> Operation {
-        self.names.read("counter.get")
+        self.names.read("query.number")
     }
 }
 

@@ -1,4 +1,4 @@
-//! The synchronizers that are a number in a string: `lua/counter.lua` and its users.
+//! The synchronizers that are a number in a string: `lua/once.lua` and its users.
 
 mod latch;
 mod permits;

@@ -42,7 +42,7 @@ impl Semaphore {
     }
 
     pub fn available(&self) -> Operation {
-        self.names.read("counter.get")
+        self.names.read("query.number")
     }
 }
 

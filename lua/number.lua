@@ -1,0 +1,16 @@
+-- Reads a string that holds an integer. Returns it as a number and as text, or nil if the key is
+-- absent, and refuses the operation if the key holds anything else.
+local use = ...
+
+return function(key)
+  local text = redis.pcall('get', key)
+  if not text then
+    return nil
+  elseif type(text) == 'table' then
+    use('core').typed(text)
+    use('shape').foreign(key)
+  elseif text ~= '0' and (#text > 20 or not string.find(text, '^%-?[1-9]%d*$')) then
+    use('shape').foreign(key, 'a string that is not a number')
+  end
+  return text + 0, text
+end

@@ -1,0 +1,41 @@
+-- The semaphore's other operations. See once.lua for the receipt's key and arguments, which the
+-- headers leave out.
+local use = ...
+local counter, number, once = use('counter'), use('number'), use('once')
+local call = redis.call
+
+return {
+  -- Keys: semaphore. Arguments: permits, the acquire's serial, channel. Reply: the number of listeners.
+  -- Gives back what an unanswered acquire took, if it did.
+  withdraw = once(1, 3, function(key, permits, acquire, channel, receipted)
+    return receipted == acquire and counter.add(key, permits, channel) or 0
+  end),
+
+  -- Keys: semaphore. Arguments: permits, channel. Reply: 1, or 0 if absent.
+  release_if_exists = once(1, 2, function(key, permits, channel)
+    return number(key) and counter.add(key, permits, channel) and 1 or 0
+  end),
+
+  -- Keys: semaphore. Arguments: permits, channel. Reply: 1, or 0 if present.
+  try_set = once(1, 2, function(key, permits, channel)
+    if number(key) then
+      return 0
+    end
+    call('set', key, permits)
+    return counter.offer(key, channel, tonumber(permits)) and 1
+  end),
+
+  -- Keys: semaphore. Reply: the permits that it had.
+  drain = once(1, 0, function(key)
+    local _, text = number(key)
+    if text then
+      call('set', key, '0', 'keepttl')
+    end
+    return text or 0
+  end),
+
+  -- Keys: semaphore. Reply: 1, or 0 if absent.
+  delete = once(1, 0, function(key)
+    return number(key) and call('del', key) or 0
+  end),
+}

@@ -1,0 +1,71 @@
+-- The timestamp lock's other operations. timestamp.lua has the keys.
+local use = ...
+local core, timestamp, now = use('core'), use('timestamp'), use('now')
+local call = redis.call
+
+-- The expiry as a number and as text, or nil. Numbers that cannot be a date since 2001 are other data.
+local function expiry(key)
+  local ms, text = use('number')(key)
+  if ms and (ms < 1e12 or ms >= 1e14) then
+    use('shape').foreign(key, 'a number that is not a time in ms')
+  end
+  return ms, text
+end
+
+-- The count and expiry of the owner's hold, if it is live.
+local function live(key, owner)
+  local count, ms = timestamp.recorded(key, owner)
+  if count and tonumber(ms) >= now then
+    return tonumber(count), tonumber(ms)
+  end
+end
+
+-- An operation on a live hold. `change` gets its expiry, its count and the argument, and returns
+-- the new expiry and count.
+-- Keys: lock, record. Arguments: owner, the argument, tombstone. Reply: 0, or ABSENT.
+local function changing(change)
+  return { 2, 3, function(key, owner, argument, tombstone)
+    local count, ms = live(key, owner)
+    if not count then
+      return core.ABSENT
+    end
+    return core.stale(tombstone) and core.STALE or timestamp.write(key, owner, change(ms, count, argument))
+  end }
+end
+
+-- {LIST, ms left, owner, count}, or ABSENT. A Java holder is known only by its value.
+local function describe(key)
+  local ms, text = expiry(key)
+  if not ms or ms < now then
+    return core.ABSENT
+  end
+  local record = call('hmget', core.key(2), 'owner', 'value', 'count')
+  local ours = record[2] == text
+  return { core.LIST, string.format('%d', ms - now), ours and record[1] or text, ours and record[3] or '1' }
+end
+
+return {
+  expiry = expiry,
+
+  set_count = changing(function(ms, _, count) return ms, count end),
+  renew = changing(function(ms, count, lease) return math.max(ms, now + lease), count end),
+  expire_in = changing(function(_, count, lease) return now + lease, count end),
+
+  -- Keys: lock, record. Arguments: owner. Reply: its count, or ABSENT.
+  count = { 2, 1, function(key, owner)
+    return live(key, owner) or core.ABSENT
+  end },
+
+  -- Keys: lock, record. Reply: as describe.
+  holders = { 2, 0, describe },
+
+  -- Keys: lock, record. Arguments: tombstone. Reply: as describe.
+  force = { 2, 1, function(key, tombstone)
+    if core.stale(tombstone) then
+      return core.STALE
+    end
+    local reply = describe(key)
+    call('del', key, core.key(2))
+    return reply
+  end },
+}
