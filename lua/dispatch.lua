@@ -4,7 +4,7 @@
 -- ARGV   the batch's number, the pub/sub mode, then each operation's name and arguments
 -- Reply  the batch's number, then one reply per operation (see core.lua)
 --
--- Two words may come before an operation, each with one argument:
+-- Two words may come before an operation, in this order, each with one argument:
 --   fence <key>     from now on, refuse this client's older batches on this name
 --   courtesy <n>    skip the operation if more than n listeners heard this batch release its key
 --
@@ -13,12 +13,13 @@
 -- cost above that of a lock's commands, so a module runs only when it is first used. For that reason
 -- a kind may keep all but its acquire and release in a second module, `<kind>_rest`.
 local find_module = ...
-local KEYS, ARGV, pcall = KEYS, ARGV, pcall
+local KEYS, ARGV, pcall, try = KEYS, ARGV, pcall, redis.pcall
 
 -- What is known in this call: modules and operations by name, and
 --   first_key   where in KEYS the running operation's keys start
 --   heard       key -> how many listeners its last announcement reached, if any did
-local batch = { first_key = 1, heard = false }
+--   finish      a function to call after the last operation
+local batch = { first_key = 1, heard = false, finish = false }
 
 local function use(name)
   local module = batch[name]
@@ -31,16 +32,31 @@ end
 
 local replies = { ARGV[1] + 0, 0 }
 local k, a, n, last = 1, 3, 1, #ARGV
-local allowed
+local take, announce
 
 while a <= last do
-  local word = ARGV[a]
-  if word == 'courtesy' then
-    allowed = ARGV[a + 1] + 0
-    a = a + 2
-  elseif word == 'fence' then
+  local word, key, ok, reply, yields = ARGV[a], KEYS[k], true
+  if word == 'fence' then
     use('core').fence(ARGV[a + 1])
     a = a + 2
+    word = ARGV[a]
+  end
+  if word == 'courtesy' then
+    yields = batch.heard and (batch.heard[key] or 0) > ARGV[a + 1] + 0
+    a = a + 2
+    word = ARGV[a]
+  end
+  -- The plain lock's usual acquire and release are most of the work, so they skip the look-up.
+  if word == 'lock.acquire' and not yields and try('exists', key, ARGV[a + 3]) == 0 then
+    take = take or find_module('take')()
+    ok, reply = pcall(take, key, ARGV[a + 1], ARGV[a + 2])
+    k, a = k + 1, a + 4
+  elseif word == 'lock.release'
+    and (ARGV[2] == 'single' or ARGV[a + 3] ~= 'courtesy' or ARGV[a + 2] == '') -- else see lock.lua
+    and try('hdel', key, ARGV[a + 1]) == 1 then
+    announce = announce or find_module('announce')(use, batch)
+    reply = ARGV[a + 2] ~= '' and announce(key, ARGV[a + 2], '0') or 0
+    k, a = k + 1, a + 3
   else
     local operation = batch[word]
     if not operation then
@@ -48,20 +64,22 @@ while a <= last do
       operation = use(module)[name] or use(module .. '_rest')[name]
       batch[word] = operation
     end
-    local key, ok, reply = KEYS[k], true
-    if allowed and batch.heard and (batch.heard[key] or 0) > allowed then
+    if yields then
       reply = { use('core').YIELDED }
     else
       batch.first_key = k
       ok, reply = pcall(operation[3], key, ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4],
         ARGV[a + 5], ARGV[a + 6], ARGV[a + 7])
     end
-    if not ok and (type(reply) ~= 'table' or not reply[1]) then
-      reply = { use('core').FAILED, type(reply) == 'table' and reply.err or reply }
-    end
-    n = n + 1
-    replies[n] = reply
-    k, a, allowed = k + operation[1], a + operation[2] + 1, nil
+    k, a = k + operation[1], a + operation[2] + 1
   end
+  if not ok and (type(reply) ~= 'table' or not reply[1]) then
+    reply = { use('core').FAILED, type(reply) == 'table' and reply.err or reply }
+  end
+  n = n + 1
+  replies[n] = reply
+end
+if batch.finish then
+  batch.finish()
 end
 return replies

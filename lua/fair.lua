@@ -3,7 +3,7 @@
 -- Operations of a holder declare only the lock, so that they work while its slot migrates. Their
 -- work on the queue is advisory: a waiter that it misses asks again by its timer.
 local use = ...
-local core, lock = use('core'), use('lock')
+local core, take = use('core'), use('take')
 local call, try = redis.call, redis.pcall
 
 local function wake(key, list, deadlines, tombstone, channel)
@@ -17,9 +17,9 @@ return {
   -- Arguments: owner, lease, tombstone, channel, allowance (0: do not queue), ms since the last call.
   acquire = { 3, 6, function(key, owner, lease, tombstone, channel, allowance, waited)
     if try('exists', key, core.key(2), tombstone) == 0 then
-      return lock.take(key, owner, lease)
+      return take(key, owner, lease)
     end
-    local obstacle = lock.obstacle(key, owner, lease, tombstone)
+    local obstacle = use('holder').obstacle(key, owner, lease, tombstone)
     if type(obstacle) == 'number' then
       return obstacle
     end
@@ -29,7 +29,7 @@ return {
     -- Only a client's longest waiter asks for the lock, so an entry of that client ahead of it was
     -- left behind, or overtook it in a retry.
     if not obstacle and (not head or queueing and queue.is_ours(head)) then
-      lock.take(key, owner, lease)
+      take(key, owner, lease)
       if head then
         queue.leave(head, lease, allowance)
       end

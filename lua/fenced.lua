@@ -1,6 +1,5 @@
 -- The fenced lock: an exclusive lock whose every outermost hold raises a counter.
-local use = ...
-local core, lock = use('core'), use('lock')
+local use, batch = ...
 local call = redis.call
 
 local function not_a_token(key)
@@ -11,7 +10,8 @@ return {
   -- Keys: lock, token. Arguments: owner, lease, tombstone. Reply: the token, or BUSY.
   -- A replay gets the token that it has: nobody can have raised it during the hold.
   acquire = { 2, 3, function(key, owner, lease, tombstone)
-    local counter, obstacle = core.key(2), lock.obstacle(key, owner, lease, tombstone)
+    local counter = KEYS[batch.first_key + 1]
+    local obstacle = redis.pcall('exists', key, tombstone) ~= 0 and use('holder').obstacle(key, owner, lease, tombstone)
     if obstacle then
       return obstacle == 0 and (call('get', counter) or not_a_token(key)) or obstacle
     end
@@ -25,7 +25,7 @@ return {
       call('decr', counter)
       not_a_token(key)
     end
-    lock.take(key, owner, lease)
+    use('take')(key, owner, lease)
     -- Lua's numbers are exact only below 2^53.
     return token < 2 ^ 53 and token or call('get', counter)
   end },

@@ -1,41 +1,40 @@
--- Takes and releases the exclusive lock: a hash with one field, owner -> count. These are the most
--- frequent operations, so they load other modules only off their usual path.
-local use = ...
+-- The exclusive lock: a hash with one field, owner -> count. The dispatcher itself takes a lock that
+-- is free and releases one that is held, and calls these for every other case.
+local use, batch = ...
 local try = redis.pcall
 
--- Writes a first hold. Scripts do not roll back, and a lock must never be left without a TTL.
-local function take(key, field, lease)
-  redis.call('hset', key, field, '1')
-  local reply = try('pexpire', key, lease)
-  if reply ~= 1 then
-    redis.call('del', key)
-    error(reply)
-  end
-  return 0
-end
-
--- For an acquire: false if the lock is free, else the reply, which is 0 for a replay.
-local function obstacle(key, field, lease, tombstone)
-  return try('exists', key, tombstone) ~= 0 and use('holder').obstacle(key, field, lease, tombstone)
+-- Whether this node knows that nobody listens to it on the channel.
+local function is_unheard(channel)
+  return try('pubsub', 'numsub', channel)[2] == 0
+    and (ARGV[2] == 'classic' or try('pubsub', 'shardnumsub', channel)[2] == 0)
 end
 
 return {
-  take = take,
-  obstacle = obstacle,
-
   -- Keys: lock. Arguments: owner, lease, tombstone. Reply: 0, or BUSY.
   acquire = { 1, 3, function(key, owner, lease, tombstone)
-    return obstacle(key, owner, lease, tombstone) or take(key, owner, lease)
+    return use('holder').obstacle(key, owner, lease, tombstone) or use('take')(key, owner, lease)
   end },
 
   -- Keys: lock. Arguments: owner, channel or ''. Reply: the number of listeners, or ABSENT.
   -- An owner is never used again, so a late copy finds nothing.
+  --
+  -- In a cluster a message goes to every node, so that of a hand-over is kept until the end of the
+  -- call. Waiters sleep for the TTL that they were told, and need none if the next hold lasts as long.
   release = { 1, 2, function(key, owner, channel)
-    local removed = try('hdel', key, owner)
+    local ttl, removed = tonumber(try('pttl', key)) or -1, try('hdel', key, owner)
     if removed ~= 1 then
       use('core').typed(removed)
       return use('core').ABSENT
+    elseif ttl < 0 or not is_unheard(channel) then
+      return use('announce')(key, channel, '0')
     end
-    return channel ~= '' and use('announce')(key, channel, '0') or 0
+    local earlier = batch.finish
+    batch.finish = function()
+      if (tonumber(try('pttl', key)) or -1) < ttl then
+        use('announce')(key, channel, '0')
+      end
+      return earlier and earlier()
+    end
+    return 0
   end },
 }

@@ -1,7 +1,7 @@
 -- The read-write lock: a hash of `mode`, `<owner>` -> reads and `<owner>:write` -> writes. Each read
 -- hold also has a timeout key, `<tag>:<owner>:rwlock_timeout:<n>`, whose TTL is its lease.
 local use = ...
-local core, lock = use('core'), use('lock')
+local core = use('core')
 local call, try = redis.call, redis.pcall
 
 local SAMPLE = 6 -- fields that a release looks at first
@@ -61,7 +61,7 @@ local function wake_all(key, channel)
 end
 
 local function create(key, mode, field, lease)
-  lock.take(key, field, lease)
+  use('take')(key, field, lease)
   call('hset', key, 'mode', mode)
   return 0
 end
@@ -162,7 +162,8 @@ return {
 
   -- Keys: lock. Arguments: write field, lease, tombstone. Reply: 0, or BUSY.
   write_acquire = { 1, 3, function(key, field, lease, tombstone)
-    return lock.obstacle(key, field, lease, tombstone) or create(key, 'write', field, lease)
+    return try('exists', key, tombstone) ~= 0 and use('holder').obstacle(key, field, lease, tombstone)
+      or create(key, 'write', field, lease)
   end },
 
   -- Keys: lock. Arguments: write field, lease, tombstone, channel. Reply: 0, or ABSENT.

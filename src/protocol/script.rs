@@ -25,8 +25,9 @@ macro_rules! source {
 
 pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let source = source!(
-        "lock",
+        "take",
         "announce",
+        "lock",
         "core",
         "shape",
         "holder",
