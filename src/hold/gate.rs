@@ -4,7 +4,11 @@
 //! sends it, so a release and the next acquire travel in one call. The gate gives order and speed;
 //! exclusion is Redis's alone.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
@@ -54,6 +58,8 @@ struct Line {
     channel: Option<(Arc<Channel>, Tick)>,
     /// The channel's count of messages once the last local release has echoed.
     echoed: u64,
+    /// While a lookout is posted: the acquire that it is to send, and since when.
+    unasked: Option<(Weak<Job>, Tick)>,
 }
 
 struct Waiter {
@@ -214,15 +220,22 @@ impl Entry<'_> {
         go
     }
 
-    /// A grant, with `left` permits to spare where there are permits.
-    pub fn granted(&mut self, ticket: u64, access: Access, mut left: u64, site: Site, now: Tick) {
+    /// A grant, with `left` permits to spare where there are permits. Returns whether a lookout must be posted.
+    pub fn granted(
+        &mut self,
+        ticket: u64,
+        access: Access,
+        mut left: u64,
+        site: Site,
+        now: Tick,
+    ) -> bool {
         let queued = self.line().waiters.remove(&ticket).is_some();
         self.state.holder = Some((ticket, site));
         if access == Access::Exclusive {
             self.line().held = Some((ticket, now));
-            return;
+            return false;
         } else if !queued {
-            return;
+            return false;
         }
         // Let in all that fit. They leave the line, and rejoin it at their place if refused.
         while let Some(front) = self.line().waiters.first_entry().filter(|front| front.get().parked)
@@ -230,11 +243,29 @@ impl Entry<'_> {
             match front.get().traits.access {
                 Access::Shared => {}
                 Access::Permits(wanted) if u64::from(wanted) <= left => left -= u64::from(wanted),
-                Access::Permits(_) | Access::Exclusive => return front.get().job.nudge(),
+                Access::Permits(_) | Access::Exclusive => {
+                    let job = Arc::downgrade(&front.get().job);
+                    return self.line().unasked.replace((job, now)).is_none();
+                }
             }
             let job = front.remove().job;
             self.engine.transport.submit(Side::Caller, &[&job]);
         }
+        false
+    }
+
+    /// The lookout's visit. Returns whether it needs another.
+    pub fn look_out(&mut self, is_due: impl Fn(Tick) -> bool) -> bool {
+        let line = self.line();
+        let Some((job, _)) = line.unasked.take_if(|(_, since)| is_due(*since)) else {
+            return line.unasked.is_some();
+        };
+        // With a later job the front has been answered, and has a pause of its own.
+        if line.waiters.values().next().is_some_and(|front| Arc::as_ptr(&front.job) == job.as_ptr())
+        {
+            self.advance();
+        }
+        false
     }
 
     /// A user goes without holding anything.

@@ -7,6 +7,7 @@ mod gate;
 mod gates;
 mod keeper;
 mod lease;
+mod lookout;
 mod member;
 mod meter;
 mod multi;

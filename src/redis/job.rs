@@ -59,7 +59,6 @@ struct State {
     absent_at: Option<Tick>,
     cancelled: bool,
     rescued: bool,
-    nudged: bool,
     awaits_replicas: bool,
 }
 
@@ -122,20 +121,11 @@ impl Job {
         self.state.lock().submitted
     }
 
-    pub async fn outcome(&self) -> Outcome {
-        loop {
-            if let Some(outcome) = self.outcome_or_nudge().await {
-                return outcome;
-            }
-        }
-    }
-
-    /// `None` after a [`nudge`](Self::nudge).
-    pub fn outcome_or_nudge(&self) -> impl Future<Output = Option<Outcome>> {
+    pub fn outcome(&self) -> impl Future<Output = Outcome> {
         poll_fn(|cx| {
             let mut state = self.state.lock();
-            if state.outcome.is_some() || std::mem::take(&mut state.nudged) {
-                return Poll::Ready(state.outcome.clone());
+            if let Some(outcome) = &state.outcome {
+                return Poll::Ready(outcome.clone());
             }
             state.waker = Some(cx.waker().clone());
             Poll::Pending
@@ -150,15 +140,6 @@ impl Job {
                 .map(|sent| Answer { reply: Reply::Absent, sent, repeated: true })
                 .ok_or_else(|| self.overdue())
         })
-    }
-
-    /// Wakes whoever awaits the job, without finishing it.
-    pub fn nudge(&self) {
-        let mut state = self.state.lock();
-        state.nudged = true;
-        if let Some(waker) = state.waker.take() {
-            waker.wake();
-        }
     }
 
     /// When it was submitted, if it has been and is unfinished.

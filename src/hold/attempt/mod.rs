@@ -12,7 +12,7 @@ use super::{
     Target, Terms, Wait,
     gate::Entry,
     lease::Lease,
-    observe,
+    lookout, observe,
     pause::Pause,
     tenure::{Claim, Share, Tenure},
     wait::Site,
@@ -182,7 +182,9 @@ impl<'a> Attempt<'a> {
         let number = if let Reply::Done(number) = answer.reply { number.max(0) as u64 } else { 0 };
         self.succeeded = true;
         let access = self.claim.target.traits.access;
-        self.gate().granted(self.claim.ticket, access, number, self.site, Tick::now());
+        if self.gate().granted(self.claim.ticket, access, number, self.site, Tick::now()) {
+            lookout::post(&self.claim.target.engine, &self.claim.gate);
+        }
         number
     }
 }

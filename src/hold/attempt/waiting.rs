@@ -34,12 +34,6 @@ impl Attempt<'_> {
                 let (mut gate, ticket) = (self.gate(), self.claim.ticket);
                 (gate.is_parked(ticket), gate.is_front(ticket), gate.held_by(self.site))
             };
-            if parked && front && self.pause.is_none() {
-                // Nudged: the one ahead took the last permits, or is a reader. If it is quick, its
-                // release takes this job along, and there is no need to ask or to listen.
-                let reason = Reason::Refused { asked: self.started, retry_in: None, refusals: 0 };
-                self.pause = Some(Pause { channel: None, reason, hesitate: false });
-            }
             let pause = self.pause.as_ref().filter(|_| parked && front);
             let keeps_place = parked && !front && self.queues_in_redis();
             let suspect = own_guard.filter(|_| !self.warned);
@@ -56,9 +50,8 @@ impl Attempt<'_> {
             };
             tokio::select! {
                 biased;
-                event = alarm.limit(job.outcome_or_nudge()) => match event {
-                    Some(Some(outcome)) => return outcome,
-                    Some(None) => {}
+                event = alarm.limit(job.outcome()) => match event {
+                    Some(outcome) => return outcome,
                     None => self.ring(keeps_place),
                 },
                 heard = paused => {

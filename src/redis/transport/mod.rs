@@ -231,6 +231,10 @@ impl Transport {
         }
     }
 
+    pub fn runtime(&self, side: Side) -> &Handle {
+        &self.runtimes[side as usize]
+    }
+
     pub(super) fn nodes(&self) -> Vec<Arc<Node>> {
         self.routes.read().nodes.clone()
     }
