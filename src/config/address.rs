@@ -1,6 +1,10 @@
 //! The address of one server.
 
-use std::{fmt, net::Ipv6Addr, path::PathBuf};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr},
+    path::PathBuf,
+};
 
 /// One server. An IPv6 host is stored without brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +24,11 @@ impl fmt::Display for Address {
 }
 
 impl Address {
+    /// Whether it is on this machine, as far as its name tells.
+    pub fn is_local(&self) -> bool {
+        let Self::Tcp { host, .. } = self else { return true };
+        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
     /// Reads `host:port`. The error never quotes `text`, which may be a piece of a password.
     ///
     /// Where the port is required, the last colon starts it, so IPv6 needs no brackets.

@@ -123,6 +123,21 @@ impl Config {
         self
     }
 
+    /// Whether the client polls for a reply, for up to 0.4 ms, where it would otherwise sleep. It does
+    /// so only for a server on this machine, and only while a few calls follow each other without a
+    /// pause, as on a contended lock. That is faster, and takes more CPU time. The default is on.
+    ///
+    /// ```
+    /// # let config = redisson_lock::Config::from_url("redis://127.0.0.1")?;
+    /// let config = config.with_busy_polling(false);
+    /// # Ok::<(), redisson_lock::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_busy_polling(mut self, allowed: bool) -> Self {
+        self.busy_polling = allowed;
+        self
+    }
+
     /// Which pub/sub commands announce releases in a cluster. The default is both families.
     ///
     /// ```

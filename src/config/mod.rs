@@ -54,6 +54,7 @@ pub struct Config {
     pub(crate) replica_ack_timeout: Duration,
     pub(crate) scan_interval: Duration,
     pub(crate) pubsub_mode: PubSubMode,
+    pub(crate) busy_polling: bool,
     /// Reasons not to connect, each until a `with_` method supplies what is missing.
     unmet: BTreeMap<Need, String>,
 }
@@ -138,6 +139,7 @@ impl Config {
             replica_ack_timeout: Duration::from_secs(1),
             scan_interval: Duration::from_secs(1),
             pubsub_mode: PubSubMode::default(),
+            busy_polling: true,
             unmet: BTreeMap::new(),
         }
     }
@@ -218,6 +220,7 @@ impl fmt::Debug for Config {
             .field("client_name", &self.client_name)
             .field("name_mapper", &self.name_mapper.is_some())
             .field("replica_ack", &self.replica_ack)
+            .field("busy_polling", &self.busy_polling)
             .field("pubsub_mode", &self.pubsub_mode);
         #[cfg(feature = "tls")]
         out.field("tls", &self.tls.is_some());

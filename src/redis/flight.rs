@@ -11,7 +11,10 @@ use fred::{
     error::Error as FredError,
     types::{Resp3Frame as Frame, Value},
 };
-use futures_util::future::BoxFuture;
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, MaybeDone, maybe_done},
+};
 use smallvec::SmallVec;
 
 use super::{
@@ -38,20 +41,22 @@ pub(super) struct Session<'a> {
     pub fastest: Duration,
     /// Set when the server has forgotten the script.
     pub must_load: bool,
-    last_reply: Tick,
+    pub last_reply: Tick,
 }
 
 pub(super) struct Flight {
     pub passengers: Arc<[Passenger]>,
     batch: i64,
-    sent: Tick,
+    pub sent: Tick,
     /// In the order of their replies.
-    commands: VecDeque<(Command, BoxFuture<'static, Result<Frame, FredError>>)>,
+    commands: VecDeque<(Command, Awaited)>,
     /// Replies that are delivered once a replica has them.
     held: Vec<(Arc<Job>, Reply)>,
     /// How long its `WAIT` may take, if it has one.
     wait: Option<Duration>,
 }
+
+type Awaited = MaybeDone<BoxFuture<'static, Result<Frame, FredError>>>;
 
 enum Command {
     Asking,
@@ -141,9 +146,8 @@ impl<'a> Session<'a> {
         arguments: Vec<Value>,
     ) {
         // The first poll hands the command to fred, which fixes the order.
-        let mut reply: BoxFuture<'static, _> = Box::pin(self.connection.send(name, arguments));
-        if let Poll::Ready(early) = reply.as_mut().poll(cx) {
-            reply = Box::pin(std::future::ready(early));
+        let mut reply = maybe_done(self.connection.send(name, arguments).boxed());
+        if reply.poll_unpin(cx).is_ready() {
             cx.waker().wake_by_ref();
         }
         flight.commands.push_back((command, reply));
@@ -155,21 +159,14 @@ impl<'a> Session<'a> {
         cx: &mut Context<'_>,
         flight: &mut Flight,
     ) -> Result<bool, Failure> {
-        while let Some((command, mut reply)) = flight.commands.pop_front() {
-            let frame = match reply.as_mut().poll(cx) {
-                Poll::Ready(Ok(frame)) => frame,
-                Poll::Ready(Err(_)) => {
-                    let closed =
-                        || Failure::unreachable(&self.node.address, "the connection was closed");
-                    let Poll::Ready(failure) = self.connection.poll_ended(cx) else {
-                        return Err(closed());
-                    };
-                    return Err(failure);
-                }
-                Poll::Pending => {
-                    flight.commands.push_front((command, reply));
-                    return Ok(false);
-                }
+        while flight.has_reply(cx) {
+            let Some((command, MaybeDone::Done(Ok(frame)))) = flight.commands.pop_front() else {
+                return Err(match self.connection.poll_ended(cx) {
+                    Poll::Ready(failure) => failure,
+                    Poll::Pending => {
+                        Failure::unreachable(&self.node.address, "the connection was closed")
+                    }
+                });
             };
             self.last_reply = Tick::now();
             self.fastest = self.fastest.min(self.last_reply - flight.sent);
@@ -179,7 +176,7 @@ impl<'a> Session<'a> {
                 Command::Wait(replicas) => self.waited(flight, replicas, &frame),
             }
         }
-        Ok(true)
+        Ok(flight.commands.is_empty())
     }
 
     fn called(&mut self, flight: &mut Flight, call: &Call, frame: &Frame) -> Result<(), Failure> {
@@ -250,6 +247,10 @@ impl<'a> Session<'a> {
 }
 
 impl Flight {
+    /// Whether its next reply has come.
+    pub fn has_reply(&mut self, cx: &mut Context<'_>) -> bool {
+        self.commands.front_mut().is_some_and(|(_, reply)| reply.poll_unpin(cx).is_ready())
+    }
     fn passengers_of<'a>(&'a self, call: &'a Call) -> &'a [Passenger] {
         match call {
             Call::Whole => &self.passengers,

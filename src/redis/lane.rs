@@ -1,37 +1,30 @@
-//! The jobs for one connection, and the task that sends them in batches.
+//! The jobs for one connection, and the task that keeps a connection for them.
 
 use std::{
     collections::VecDeque,
     future::poll_fn,
-    pin::{Pin, pin},
+    pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    task::AbortHandle,
-    time::{Instant, Sleep},
-};
+use tokio::task::AbortHandle;
 
 use super::{
-    Failure, Fault, Job, Side, Transport,
+    Fault, Job, Side, Transport,
     batch::Passenger,
     connection::{Connection, Purpose},
-    flight::{Flight, Session},
+    flight::Session,
+    pump::serve,
     routes::Node,
 };
 use crate::{clock::Tick, protocol::Word};
 
 /// A call of this many operations keeps Redis for about a millisecond at most.
-const MOST_JOBS: usize = 128;
-/// Fewer jobs than this are not worth splitting.
-const LEAST_SPLIT: usize = 12;
+pub(super) const MOST_JOBS: usize = 128;
 const MOST_BYTES: usize = 1 << 20;
-const MOST_FLIGHTS: usize = 16;
-/// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
-const FAR: Duration = Duration::from_micros(400);
 
 #[derive(Default)]
 pub(super) struct Lane(Mutex<Backlog>);
@@ -117,8 +110,22 @@ impl Lane {
         late
     }
 
+    pub fn queued(&self) -> usize {
+        self.0.lock().queued.len()
+    }
+
+    /// Notes how to end the connection that serves it from now on.
+    pub fn connected(&self, hang_up: AbortHandle) {
+        self.0.lock().hang_up = Some(hang_up);
+    }
+
+    /// Forgets the oldest flight.
+    pub fn landed(&self) {
+        self.0.lock().flying.pop_front();
+    }
+
     /// Ready, with their number, once `wanted` jobs are queued.
-    fn poll_jobs(&self, cx: &Context<'_>, wanted: usize) -> Poll<usize> {
+    pub fn poll_jobs(&self, cx: &Context<'_>, wanted: usize) -> Poll<usize> {
         let mut backlog = self.0.lock();
         if backlog.queued.len() >= wanted {
             return Poll::Ready(backlog.queued.len());
@@ -131,7 +138,7 @@ impl Lane {
     }
 
     /// Moves the next batch from the queue into flight.
-    fn board(&self, most: usize, replicated: bool) -> Arc<[Passenger]> {
+    pub fn board(&self, most: usize, replicated: bool) -> Arc<[Passenger]> {
         let mut backlog = self.0.lock();
         let (mut passengers, mut dropped) =
             (Vec::with_capacity(backlog.queued.len().min(most)), vec![]);
@@ -207,123 +214,5 @@ pub(super) async fn run(
     futures_util::future::select(pin!(serving), pin!(node.retired())).await;
     for job in lane.close() {
         transport.retry(side, job, None);
-    }
-}
-
-/// Sends batches and delivers their replies, until the connection fails.
-async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
-    lane.0.lock().hang_up = Some(session.connection.abort_handle());
-    let timer = pin!(tokio::time::sleep(Duration::ZERO));
-    let mut pump = Pump {
-        session,
-        lane,
-        flights: VecDeque::new(),
-        flying: 0,
-        timer,
-        timing: false,
-        yielded: false,
-    };
-    poll_fn(|cx| match pump.poll(cx) {
-        Ok(()) => Poll::Pending,
-        Err(failure) => Poll::Ready(failure),
-    })
-    .await
-}
-
-struct Pump<'a> {
-    session: Session<'a>,
-    lane: &'a Lane,
-    flights: VecDeque<Flight>,
-    /// The number of jobs in `flights`.
-    flying: usize,
-    /// Not reset for each flight: when it fires, it is set again for the flight that is oldest then.
-    timer: Pin<&'a mut Sleep>,
-    timing: bool,
-    /// Whether it has just let the callers that it woke run.
-    yielded: bool,
-}
-
-impl Pump<'_> {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        loop {
-            if std::mem::take(&mut self.yielded) {
-                self.send(cx)?;
-            }
-            match self.land(cx)? {
-                0 => break,
-                1 if !self.session.is_replicated() || self.lane.0.lock().queued.is_empty() => {}
-                _ => {
-                    // Those callers are about to send again. Running after them makes one batch of it.
-                    self.yielded = true;
-                    cx.waker().wake_by_ref();
-                    return Ok(());
-                }
-            }
-        }
-        self.send(cx)?;
-        self.watch_for_silence(cx)
-    }
-
-    fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
-            return Err(failure);
-        }
-        while self.flights.len() < MOST_FLIGHTS
-            && let Poll::Ready(queued) = self.lane.poll_jobs(cx, self.wanted())
-        {
-            // The number comes first, so that any tombstone left for these jobs is newer.
-            let batch = self.session.transport.next_batch();
-            let replicas = self.session.node.replicas();
-            let replicated = replicas != Some(0);
-            // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
-            let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
-            let passengers = self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
-            if !passengers.is_empty() {
-                self.flying += passengers.len();
-                self.flights.push_back(self.session.launch(cx, passengers, batch, replicas));
-            }
-        }
-        Ok(())
-    }
-
-    /// On a short link, a batch that is small beside those in flight is not worth its call.
-    fn wanted(&self) -> usize {
-        match self.flying {
-            0 => 1,
-            _ if self.session.fastest > FAR => 1,
-            // It would only queue behind the WAIT in Redis, and then need one of its own.
-            flying if self.session.is_replicated() => flying.clamp(LEAST_SPLIT, MOST_JOBS),
-            flying => (flying / 4).clamp(1, MOST_JOBS / 2),
-        }
-    }
-
-    /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
-    fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
-        let Some(flight) = self.flights.front_mut() else { return Ok(0) };
-        if !self.session.poll_flight(cx, flight)? {
-            return Ok(0);
-        }
-        let delivered = flight.passengers.len();
-        self.flights.pop_front();
-        self.lane.0.lock().flying.pop_front();
-        self.flying -= delivered;
-        Ok(delivered)
-    }
-
-    fn watch_for_silence(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        while let Some(flight) = self.flights.front() {
-            if self.timing && self.timer.as_mut().poll(cx).is_pending() {
-                break;
-            }
-            let (timeout, silent) = (self.session.timeout(flight), self.session.silence(flight));
-            if silent >= timeout {
-                return Err(self.session.connection.silent(timeout));
-            }
-            let left =
-                (timeout - silent).min(self.session.transport.response_timeout(self.session.side));
-            self.timer.as_mut().reset(Instant::now() + left);
-            self.timing = true;
-        }
-        Ok(())
     }
 }

@@ -11,11 +11,13 @@ mod failure;
 mod flight;
 mod job;
 mod lane;
+mod pump;
 mod recovery;
 mod routes;
 mod scan;
 mod subscriber;
 mod transport;
+mod vigil;
 mod watcher;
 
 pub(crate) use self::{

@@ -1,0 +1,190 @@
+//! Moves a lane's jobs through one connection: when to send a batch, how large, and when to give up.
+
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use tokio::{
+    runtime::Handle,
+    time::{Instant, Sleep},
+};
+
+use super::{
+    Failure,
+    flight::{Flight, Session},
+    lane::{Lane, MOST_JOBS},
+    vigil::Vigil,
+};
+use crate::clock::Tick;
+
+/// Fewer jobs than this are not worth splitting.
+const LEAST_SPLIT: usize = 12;
+const MOST_FLIGHTS: usize = 16;
+/// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
+const FAR: Duration = Duration::from_micros(400);
+/// The longest that a vigil keeps one of the runtime's threads at a stretch.
+const STINT: Duration = Duration::from_micros(100);
+
+/// Sends batches and delivers their replies, until the connection fails.
+pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
+    lane.connected(session.connection.abort_handle());
+    let may_poll = session.transport.config.busy_polling && session.node.address.is_local();
+    let has_siblings = Handle::current().metrics().num_workers() > 1;
+    let timer = pin!(tokio::time::sleep(Duration::ZERO));
+    let mut pump = Pump {
+        session,
+        lane,
+        flights: VecDeque::new(),
+        flying: 0,
+        timer,
+        timing: false,
+        yielded: false,
+        vigil: may_poll.then(Vigil::default),
+        stint: if has_siblings { STINT } else { Duration::ZERO },
+    };
+    poll_fn(|cx| match pump.poll(cx) {
+        Ok(()) => Poll::Pending,
+        Err(failure) => Poll::Ready(failure),
+    })
+    .await
+}
+
+struct Pump<'a> {
+    session: Session<'a>,
+    lane: &'a Lane,
+    flights: VecDeque<Flight>,
+    /// The number of jobs in `flights`.
+    flying: usize,
+    /// Not reset for each flight: when it fires, it is set again for the flight that is oldest then.
+    timer: Pin<&'a mut Sleep>,
+    timing: bool,
+    /// Whether it has just let the callers that it woke run.
+    yielded: bool,
+    vigil: Option<Vigil>,
+    /// Zero unless another thread can read the reply meanwhile.
+    stint: Duration,
+}
+
+impl Pump<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        self.linger();
+        loop {
+            if std::mem::take(&mut self.yielded) {
+                self.send(cx)?;
+            }
+            match self.land(cx)? {
+                0 => break,
+                1 if !self.session.is_replicated() || self.lane.queued() == 0 => {}
+                // A hand-over: only its new holder has anything to send.
+                2 if self.flights.is_empty() && self.lane.queued() == 0 => {}
+                _ => {
+                    // Those callers are about to send again. Running after them makes one batch of it.
+                    self.yielded = true;
+                    cx.waker().wake_by_ref();
+                    return Ok(());
+                }
+            }
+        }
+        self.send(cx)?;
+        if self.is_vigilant() {
+            // Asks to be polled again once the runtime has run all else, and has looked for I/O.
+            let _ = pin!(tokio::task::yield_now()).poll(cx);
+        }
+        self.watch_for_silence(cx)
+    }
+
+    fn is_vigilant(&self) -> bool {
+        self.vigil.as_ref().is_some_and(|vigil| vigil.is_kept(Tick::now()))
+    }
+
+    /// During a vigil, waits a stint for a reply or a job, giving way to any other thread.
+    fn linger(&mut self) {
+        let mut until = None;
+        // `land` and `send` come next, and register the task's own waker.
+        let mut cx = Context::from_waker(Waker::noop());
+        while self.is_vigilant()
+            && self.flights.front_mut().is_some_and(|flight| !flight.has_reply(&mut cx))
+            && self.lane.queued() < self.wanted()
+        {
+            std::thread::yield_now();
+            let now = Tick::now();
+            if now >= *until.get_or_insert(now + self.stint) {
+                break;
+            }
+        }
+    }
+
+    fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
+            return Err(failure);
+        }
+        while self.flights.len() < MOST_FLIGHTS
+            && let Poll::Ready(queued) = self.lane.poll_jobs(cx, self.wanted())
+        {
+            // The number comes first, so that any tombstone left for these jobs is newer.
+            let batch = self.session.transport.next_batch();
+            let replicas = self.session.node.replicas();
+            let replicated = replicas != Some(0);
+            // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
+            let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
+            let passengers = self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
+            if !passengers.is_empty() {
+                self.flying += passengers.len();
+                let flight = self.session.launch(cx, passengers, batch, replicas);
+                if let Some(vigil) = &mut self.vigil {
+                    vigil.sent(flight.sent, flight.sent - self.session.last_reply, self.flying);
+                }
+                self.flights.push_back(flight);
+            }
+        }
+        Ok(())
+    }
+
+    /// On a short link, a batch that is small beside those in flight is not worth its call.
+    fn wanted(&self) -> usize {
+        match self.flying {
+            0 => 1,
+            _ if self.session.fastest > FAR => 1,
+            // It would only queue behind the WAIT in Redis, and then need one of its own.
+            flying if self.session.is_replicated() => flying.clamp(LEAST_SPLIT, MOST_JOBS),
+            flying => (flying / 4).clamp(1, MOST_JOBS / 2),
+        }
+    }
+
+    /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
+    fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
+        let Some(flight) = self.flights.front_mut() else { return Ok(0) };
+        if !self.session.poll_flight(cx, flight)? {
+            return Ok(0);
+        }
+        let delivered = flight.passengers.len();
+        self.flights.pop_front();
+        self.lane.landed();
+        self.flying -= delivered;
+        if let Some(vigil) = &mut self.vigil {
+            vigil.landed(self.session.last_reply, self.flights.is_empty());
+        }
+        Ok(delivered)
+    }
+
+    fn watch_for_silence(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        while let Some(flight) = self.flights.front() {
+            if self.timing && self.timer.as_mut().poll(cx).is_pending() {
+                break;
+            }
+            let (timeout, silent) = (self.session.timeout(flight), self.session.silence(flight));
+            if silent >= timeout {
+                return Err(self.session.connection.silent(timeout));
+            }
+            let left =
+                (timeout - silent).min(self.session.transport.response_timeout(self.session.side));
+            self.timer.as_mut().reset(Instant::now() + left);
+            self.timing = true;
+        }
+        Ok(())
+    }
+}
