@@ -2,3 +2,6 @@
 std = 'lua51'
 read_globals = { 'redis', 'KEYS', 'ARGV' }
 max_line_length = 120
+
+-- Modules become part of the dispatcher, and see these of its locals.
+files['lua/*.lua'] = { read_globals = { 'call', 'try', 'use', batch = { read_only = false, other_fields = true } } }

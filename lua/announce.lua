@@ -1,10 +1,9 @@
 -- Publishes a release of `key` in the client's pub/sub families, and returns the number of
 -- listeners. Without a message it only counts them. The user may have no channel rights, and the
 -- server no SPUBLISH.
-local _, batch = ...
 
 return function(key, channel, message)
-  local try, mode, heard = redis.pcall, ARGV[2], 0
+  local mode, heard = ARGV[2], 0
   if mode ~= 'sharded' then
     heard = tonumber(message and try('publish', channel, message) or try('pubsub', 'numsub', channel)[2]) or 0
   end

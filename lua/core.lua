@@ -2,8 +2,6 @@
 --
 -- An operation that succeeds replies with a number that is not negative, or with any integer as a
 -- string. Its other replies are below. It may also raise one of them with error().
-local use, batch = ...
-local call, try = redis.call, redis.pcall
 
 local core = {
   ABSENT = -1, -- the caller has no hold, or there is nothing to act on

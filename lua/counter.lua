@@ -1,5 +1,4 @@
 -- The available permits of either semaphore: a number in a string.
-local use = ...
 
 -- Tells waiters of `permits`. Java wakes that many, and its listener throws on a negative number.
 local function offer(key, channel, permits)
@@ -15,6 +14,6 @@ return {
     if sum > 2147483647 or sum < -2147483648 then
       error({ use('core').INVALID, 'the number of permits would not fit in 32 bits' })
     end
-    return offer(key, channel, redis.call('incrby', key, permits))
+    return offer(key, channel, call('incrby', key, permits))
   end,
 }

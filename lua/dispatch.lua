@@ -12,24 +12,30 @@
 -- function(first key, arguments...)}. Redis builds a script's functions anew for each call, at a
 -- cost above that of a lock's commands, so a module runs only when it is first used. For that reason
 -- a kind may keep all but its acquire and release in a second module, `<kind>_rest`.
-local find_module = ...
-local KEYS, ARGV, pcall, try = KEYS, ARGV, pcall, redis.pcall
-
+--
+-- Modules see the next four names.
+local call, try = redis.call, redis.pcall -- luacheck: ignore call
 -- What is known in this call: modules and operations by name, and
 --   first_key   where in KEYS the running operation's keys start
 --   heard       key -> how many listeners its last announcement reached, if any did
 --   finish      a function to call after the last operation
 local batch = { first_key = 1, heard = false, finish = false }
+local use
 
-local function use(name)
+local function load(name) -- luacheck: ignore name
+  -- script.rs puts the modules here
+end
+
+function use(name)
   local module = batch[name]
   if not module then
-    module = find_module(name)(use, batch)
+    module = load(name)
     batch[name] = module
   end
   return module
 end
 
+local KEYS, ARGV, pcall = KEYS, ARGV, pcall
 local replies = { ARGV[1] + 0, 0 }
 local k, a, n, last = 1, 3, 1, #ARGV
 local take, announce
@@ -48,19 +54,19 @@ while a <= last do
   end
   -- The plain lock's usual acquire and release are most of the work, so they skip the look-up.
   if word == 'lock.acquire' and not yields and try('exists', key, ARGV[a + 3]) == 0 then
-    take = take or find_module('take')()
+    take = take or load('take')
     ok, reply = pcall(take, key, ARGV[a + 1], ARGV[a + 2])
     k, a = k + 1, a + 4
   elseif word == 'lock.release'
     and (ARGV[2] == 'single' or ARGV[a + 3] ~= 'courtesy' or ARGV[a + 2] == '') -- else see lock.lua
     and try('hdel', key, ARGV[a + 1]) == 1 then
-    announce = announce or find_module('announce')(use, batch)
+    announce = announce or load('announce')
     reply = ARGV[a + 2] ~= '' and announce(key, ARGV[a + 2], '0') or 0
     k, a = k + 1, a + 3
   else
     local operation = batch[word]
     if not operation then
-      local module, name = word:match('(.*)%.(.*)')
+      local module, name = word:match('^(%l+)%.(.*)')
       operation = use(module)[name] or use(module .. '_rest')[name]
       batch[word] = operation
     end

@@ -2,9 +2,7 @@
 --
 -- Operations of a holder declare only the lock, so that they work while its slot migrates. Their
 -- work on the queue is advisory: a waiter that it misses asks again by its timer.
-local use = ...
 local core, take = use('core'), use('take')
-local call, try = redis.call, redis.pcall
 
 local function wake(key, list, deadlines, tombstone, channel)
   if try('exists', list) == 1 then

@@ -1,6 +1,4 @@
 -- The fenced lock: an exclusive lock whose every outermost hold raises a counter.
-local use, batch = ...
-local call = redis.call
 
 local function not_a_token(key)
   use('shape').foreign(key, 'a token key that is not a counter')
@@ -11,11 +9,11 @@ return {
   -- A replay gets the token that it has: nobody can have raised it during the hold.
   acquire = { 2, 3, function(key, owner, lease, tombstone)
     local counter = KEYS[batch.first_key + 1]
-    local obstacle = redis.pcall('exists', key, tombstone) ~= 0 and use('holder').obstacle(key, owner, lease, tombstone)
+    local obstacle = try('exists', key, tombstone) ~= 0 and use('holder').obstacle(key, owner, lease, tombstone)
     if obstacle then
       return obstacle == 0 and (call('get', counter) or not_a_token(key)) or obstacle
     end
-    local token = redis.pcall('incr', counter)
+    local token = try('incr', counter)
     if type(token) == 'table' then
       if string.find(token.err, 'WRONGTYPE') or string.find(token.err, 'integer') then
         not_a_token(key)

@@ -1,8 +1,6 @@
 -- What can be asked of, and done to, a hold in a lock's hash, short of releasing it. The fair and
 -- read-write locks use these operations where theirs would be the same.
-local use = ...
 local core = use('core')
-local call, try = redis.call, redis.pcall
 local holder = {}
 
 function holder.has(key, field)

@@ -1,7 +1,5 @@
 -- Says what kind of lock a name is, and who has it or waits for it. It changes nothing.
-local use = ...
 local core, shape = use('core'), use('shape')
-local call, try = redis.call, redis.pcall
 
 local LAST_WAITER_SHOWN = '99'
 

@@ -1,9 +1,7 @@
 -- The count-down latch: a string that holds the count, absent at zero. `1` on the channel closes a
 -- Java client's gate and `0` opens it. See once.lua for the receipt's key and arguments, which
 -- the headers leave out.
-local use = ...
 local announce, number, once = use('announce'), use('number'), use('once')
-local call = redis.call
 
 local function open(key, channel)
   call('del', key)

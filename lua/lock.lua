@@ -1,7 +1,5 @@
 -- The exclusive lock: a hash with one field, owner -> count. The dispatcher itself takes a lock that
 -- is free and releases one that is held, and calls these for every other case.
-local use, batch = ...
-local try = redis.pcall
 
 -- Whether this node knows that nobody listens to it on the channel.
 local function is_unheard(channel)

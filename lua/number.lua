@@ -1,9 +1,8 @@
 -- Reads a string that holds an integer. Returns it as a number and as text, or nil if the key is
 -- absent, and refuses the operation if the key holds anything else.
-local use = ...
 
 return function(key)
-  local text = redis.pcall('get', key)
+  local text = try('get', key)
   if not text then
     return nil
   elseif type(text) == 'table' then

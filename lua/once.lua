@@ -6,20 +6,19 @@
 -- `apply` gets the first key, three arguments and the serial that the receipt had. Its reply is
 -- recorded unless it is a table. Beside its own, the operation has these:
 -- Keys: ..., receipt. Arguments: serial, tombstone, ...
-local use, batch = ...
 
 local RECEIPT_MS = '120000' -- twice as long as a client retries
 
 return function(keys, arguments, apply)
   return { keys + 1, arguments + 2, function(key, serial, tombstone, first, second, third)
-    local call, receipt = redis.call, KEYS[batch.first_key + keys]
+    local receipt = KEYS[batch.first_key + keys]
     local seen, reply = string.match(call('get', receipt) or '0 ', '^(%d+) (.*)$')
     if seen == serial then
       call('pexpire', receipt, RECEIPT_MS)
       return reply
     elseif seen + 0 > serial + 0 then
       return use('core').ABSENT
-    elseif redis.pcall('get', tombstone) and use('core').stale(tombstone) then
+    elseif try('get', tombstone) and use('core').stale(tombstone) then
       return use('core').STALE
     end
     reply = apply(key, first, second, third, seen)

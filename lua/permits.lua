@@ -1,8 +1,6 @@
 -- Takes and gives back the permits of a permit-expirable semaphore: a counter of available permits,
 -- and a sorted set of granted ones, id -> deadline in Unix ms. These are every operation's first two
 -- keys. `ids` is one or more 16-byte ids, joined.
-local use, batch = ...
-local call = redis.call
 
 local NEVER = 922337203685477
 local MOST_REAPED = '1000' -- at once, to keep the call short
@@ -22,7 +20,7 @@ local function reap(key, channel)
   local available, granted = use('number')(key), KEYS[batch.first_key + 1]
   if reaped ~= key then
     local now = string.format('%d', use('now'))
-    local expired = redis.pcall('zrangebyscore', granted, '-inf', now, 'limit', '0', MOST_REAPED)
+    local expired = try('zrangebyscore', granted, '-inf', now, 'limit', '0', MOST_REAPED)
     if expired.err then
       use('core').typed(expired)
       use('shape').expect(granted, 'zset')
@@ -54,7 +52,7 @@ return {
 
   -- Arguments: ids, lease, tombstone, channel. Reply: the permits left, or BUSY. A replay adds none.
   acquire = { 2, 4, function(key, ids, lease, tombstone, channel)
-    if redis.pcall('get', tombstone) and use('core').stale(tombstone) then
+    if try('get', tombstone) and use('core').stale(tombstone) then
       return use('core').STALE
     end
     local list, available, granted = split(ids), reap(key, channel)

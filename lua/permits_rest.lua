@@ -1,7 +1,6 @@
 -- The permit-expirable semaphore's other operations. permits.lua has the keys and `ids`.
-local use = ...
 local core, counter, once, permits = use('core'), use('counter'), use('once'), use('permits')
-local call, reap, split = redis.call, permits.reap, permits.split
+local reap, split = permits.reap, permits.split
 
 -- The ms until the first of the permits ends, or nil unless all of them are live.
 local function time_left(list)

@@ -1,7 +1,5 @@
 -- Looks at a lock hash of any kind or at a counter, and breaks a lock, whoever holds it.
-local use = ...
 local core, shape = use('core'), use('shape')
-local call = redis.call
 local query = {}
 
 -- {LIST, TTL, field, count, ...} for a lock, or ABSENT.
@@ -36,7 +34,7 @@ query.holders = { 1, 0, query.describe }
 
 -- Keys: lock. Arguments: field. Reply: its count, or ABSENT.
 query.count = { 1, 1, function(key, field)
-  return tonumber(core.typed(redis.pcall('hget', key, field))) or core.ABSENT
+  return tonumber(core.typed(try('hget', key, field))) or core.ABSENT
 end }
 
 -- Keys: lock. Arguments: tombstone, channel or ''. Reply: as describe.

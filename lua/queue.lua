@@ -4,9 +4,8 @@
 -- it acquires. So deadlines say little about life, and each Rust client with waiters keeps a key
 -- alive instead. Consecutive Rust waiters share one allowance, which spares them the pass over the
 -- whole queue that every Java acquire makes.
-local use = ...
 local core, shape = use('core'), use('shape')
-local call, sub, is_rust = redis.call, string.sub, shape.is_rust
+local sub, is_rust = string.sub, shape.is_rust
 
 local ALIVE_MS = '6000'
 local MOST_PURGED = 300 -- in one call, to keep it short

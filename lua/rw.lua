@@ -1,8 +1,6 @@
 -- The read-write lock: a hash of `mode`, `<owner>` -> reads and `<owner>:write` -> writes. Each read
 -- hold also has a timeout key, `<tag>:<owner>:rwlock_timeout:<n>`, whose TTL is its lease.
-local use = ...
 local core = use('core')
-local call, try = redis.call, redis.pcall
 
 local SAMPLE = 6 -- fields that a release looks at first
 local MOST_SCANNED = 1000 -- with more readers than this, the hash keeps its TTL

@@ -1,6 +1,5 @@
 -- Takes and gives back the permits of a semaphore: a string that holds how many are available.
 -- See once.lua for the receipt's key and arguments, which the headers leave out.
-local use = ...
 local once = use('once')
 
 return {
@@ -9,7 +8,7 @@ return {
     if (use('number')(key) or 0) < permits + 0 then
       return { use('core').BUSY, -1, 0 }
     end
-    return redis.call('decrby', key, permits)
+    return call('decrby', key, permits)
   end),
 
   -- Keys: semaphore. Arguments: permits of either sign, channel. Reply: the number of listeners.

@@ -1,8 +1,6 @@
 -- The semaphore's other operations. See once.lua for the receipt's key and arguments, which the
 -- headers leave out.
-local use = ...
 local counter, number, once = use('counter'), use('number'), use('once')
-local call = redis.call
 
 return {
   -- Keys: semaphore. Arguments: permits, the acquire's serial, channel. Reply: the number of listeners.

@@ -1,7 +1,6 @@
 -- Tells Redisson's keys from other data, which no operation may wait on or change.
-local use = ...
 local core = use('core')
-local call, try, find = redis.call, redis.pcall, string.find
+local find = string.find
 
 local shape = {}
 

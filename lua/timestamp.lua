@@ -2,8 +2,6 @@
 --
 -- Two callers can arrive at the same value, so a value does not prove whose it is. A private hash,
 -- every operation's second key, records the Rust holder: owner, value and count.
-local use, batch = ...
-local call, try = redis.call, redis.pcall
 
 -- The count and expiry of the owner's hold, as text, if the value is still its own, even when past.
 local function recorded(key, owner)

@@ -1,7 +1,5 @@
 -- The timestamp lock's other operations. timestamp.lua has the keys.
-local use = ...
 local core, timestamp, now = use('core'), use('timestamp'), use('now')
-local call = redis.call
 
 -- The expiry as a number and as text, or nil. Numbers that cannot be a date since 2001 are other data.
 local function expiry(key)

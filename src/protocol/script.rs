@@ -9,22 +9,19 @@ pub(crate) struct Script {
     pub digest: Bytes,
 }
 
-macro_rules! source {
+/// The body of the dispatcher's `load`.
+macro_rules! modules {
     ($($module:literal),*) => {
-        concat!(
-            "return (function(...)\n", include_str!("../../lua/dispatch.lua"), "end)(function(name)\n",
-            $(
-                "if name == '", $module, "' then return function(...)\n",
-                include_str!(concat!("../../lua/", $module, ".lua")),
-                "end end\n",
-            )*
-            "end)\n"
-        )
+        concat!($(
+            "if name == '", $module, "' then\n",
+            include_str!(concat!("../../lua/", $module, ".lua")),
+            "end\n",
+        )*)
     };
 }
 
 pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-    let source = source!(
+    let modules = modules!(
         "take",
         "announce",
         "lock",
@@ -49,6 +46,8 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "permits_rest",
         "latch"
     );
-    let digest = sha1_smol::Sha1::from(source).digest().to_string();
-    Script { source: Bytes::from_static(source.as_bytes()), digest: digest.into() }
+    let source = include_str!("../../lua/dispatch.lua")
+        .replace("-- script.rs puts the modules here", modules);
+    let digest = sha1_smol::Sha1::from(&source).digest().to_string();
+    Script { source: source.into(), digest: digest.into() }
 });
