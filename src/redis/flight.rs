@@ -251,6 +251,14 @@ impl Flight {
     pub fn has_reply(&mut self, cx: &mut Context<'_>) -> bool {
         self.commands.front_mut().is_some_and(|(_, reply)| reply.poll_unpin(cx).is_ready())
     }
+    /// The release, if this is a hand-over whose last reply has come.
+    pub fn finished_release(&mut self, cx: &mut Context<'_>) -> Option<&Job> {
+        let is_over = self.commands.len() == 1 && self.has_reply(cx);
+        let [(release, _), (acquire, _)] = &*self.passengers else { return None };
+        (is_over && release.operation.first_key() == acquire.operation.first_key())
+            .then_some(release)
+    }
+
     fn passengers_of<'a>(&'a self, call: &'a Call) -> &'a [Passenger] {
         match call {
             Call::Whole => &self.passengers,

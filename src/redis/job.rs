@@ -277,6 +277,11 @@ impl Job {
         state.submitted.is_some_and(|submitted| now >= submitted + self.patience)
     }
 
+    /// Takes over the duty to wake whoever awaits it.
+    pub(super) fn take_waker(&self) -> Option<Waker> {
+        self.state.lock().waker.take()
+    }
+
     pub(super) fn is_uncertain(&self) -> bool {
         self.state.lock().uncertain
     }

@@ -43,6 +43,7 @@ pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
         timer,
         timing: false,
         yielded: false,
+        releaser: None,
         vigil: may_poll.then(Vigil::default),
         stint: if has_siblings { STINT } else { Duration::ZERO },
     };
@@ -67,11 +68,24 @@ struct Pump<'a> {
     vigil: Option<Vigil>,
     /// Zero unless another thread can read the reply meanwhile.
     stint: Duration,
+    /// Whoever awaits the release of the last hand-over in a vigil. It is woken once the next batch is
+    /// written, since a second thread that ran it sooner would take the core that Redis needs.
+    releaser: Option<Waker>,
+}
+
+impl Drop for Pump<'_> {
+    fn drop(&mut self) {
+        self.releaser.take().into_iter().for_each(Waker::wake);
+    }
 }
 
 impl Pump<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        self.linger();
+        let is_about_to_send = self.flights.is_empty() && self.lane.queued() > 0;
+        match self.releaser.take_if(|_| !is_about_to_send) {
+            Some(releaser) => releaser.wake(),
+            None => self.linger(),
+        }
         loop {
             if std::mem::take(&mut self.yielded) {
                 self.send(cx)?;
@@ -90,7 +104,7 @@ impl Pump<'_> {
             }
         }
         self.send(cx)?;
-        if self.is_vigilant() {
+        if self.is_vigilant() || self.releaser.is_some() {
             // Asks to be polled again once the runtime has run all else, and has looked for I/O.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
@@ -157,7 +171,11 @@ impl Pump<'_> {
 
     /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
     fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
+        let postpones = self.releaser.is_none() && !self.stint.is_zero() && self.is_vigilant();
         let Some(flight) = self.flights.front_mut() else { return Ok(0) };
+        if postpones {
+            self.releaser = flight.finished_release(cx).and_then(|release| release.take_waker());
+        }
         if !self.session.poll_flight(cx, flight)? {
             return Ok(0);
         }
