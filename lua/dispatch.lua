@@ -13,7 +13,8 @@
 -- cost above that of a lock's commands, so a module runs only when it is first used. For that reason
 -- a kind may keep all but its acquire and release in a second module, `<kind>_rest`.
 --
--- Modules see the next four names.
+-- Modules see the next four names. One with operations is loaded outside pcall, so it must run no
+-- command as it loads.
 local call, try = redis.call, redis.pcall -- luacheck: ignore call
 -- What is known in this call: modules and operations by name, and
 --   first_key   where in KEYS the running operation's keys start

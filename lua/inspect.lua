@@ -11,7 +11,7 @@ local function timestamp(key, record)
   end
   local left = tonumber(value) - use('now')
   return left < 0 and core.ABSENT
-    or { core.LIST, 'timestamp', '', '0', '0', string.format('%d', left), held[1], held[3] }
+    or { core.LIST, 'timestamp', '', '0', '0', string.format('%.0f', left), held[1], held[3] }
 end
 
 return {

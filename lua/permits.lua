@@ -19,7 +19,7 @@ end
 local function reap(key, channel)
   local available, granted = use('number')(key), KEYS[batch.first_key + 1]
   if reaped ~= key then
-    local now = string.format('%d', use('now'))
+    local now = string.format('%.0f', use('now'))
     local expired = try('zrangebyscore', granted, '-inf', now, 'limit', '0', MOST_REAPED)
     if expired.err then
       use('core').typed(expired)
@@ -37,7 +37,7 @@ end
 -- Gives permits `lease` from now; -1 never ends. `option` is ZADD's: 'gt' only adds or raises, 'xx'
 -- only changes. Returns how many were new.
 local function set_lease(granted, list, lease, option)
-  local deadline, added = string.format('%d', lease == '-1' and NEVER or use('now') + lease), 0
+  local deadline, added = string.format('%.0f', lease == '-1' and NEVER or use('now') + lease), 0
   for i = 1, #list do
     added = added + call('zadd', granted, option, deadline, list[i])
   end

@@ -7,7 +7,7 @@ function query.describe(key)
   if not shape.lock(key, true) then
     return core.ABSENT
   end
-  local reply, fields = { core.LIST, string.format('%d', call('pttl', key)) }, call('hgetall', key)
+  local reply, fields = { core.LIST, string.format('%.0f', call('pttl', key)) }, call('hgetall', key)
   for i = 1, #fields, 2 do
     if fields[i] ~= 'mode' then
       reply[#reply + 1] = fields[i]

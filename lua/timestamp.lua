@@ -16,9 +16,9 @@ local function recorded(key, owner)
 end
 
 local function write(key, owner, ms, count)
-  local record, value = KEYS[batch.first_key + 1], string.format('%d', ms)
+  local record, value = KEYS[batch.first_key + 1], string.format('%.0f', ms)
   call('hset', record, 'owner', owner, 'value', value, 'count', count)
-  call('pexpireat', record, string.format('%d', ms + 60000))
+  call('pexpireat', record, string.format('%.0f', ms + 60000))
   call('set', key, value)
   return 0
 end

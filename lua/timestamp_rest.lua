@@ -1,5 +1,5 @@
 -- The timestamp lock's other operations. timestamp.lua has the keys.
-local core, timestamp, now = use('core'), use('timestamp'), use('now')
+local core, timestamp = use('core'), use('timestamp')
 
 -- The expiry as a number and as text, or nil. Numbers that cannot be a date since 2001 are other data.
 local function expiry(key)
@@ -13,7 +13,7 @@ end
 -- The count and expiry of the owner's hold, if it is live.
 local function live(key, owner)
   local count, ms = timestamp.recorded(key, owner)
-  if count and tonumber(ms) >= now then
+  if count and tonumber(ms) >= use('now') then
     return tonumber(count), tonumber(ms)
   end
 end
@@ -33,21 +33,21 @@ end
 
 -- {LIST, ms left, owner, count}, or ABSENT. A Java holder is known only by its value.
 local function describe(key)
-  local ms, text = expiry(key)
+  local now, ms, text = use('now'), expiry(key)
   if not ms or ms < now then
     return core.ABSENT
   end
   local record = call('hmget', core.key(2), 'owner', 'value', 'count')
   local ours = record[2] == text
-  return { core.LIST, string.format('%d', ms - now), ours and record[1] or text, ours and record[3] or '1' }
+  return { core.LIST, string.format('%.0f', ms - now), ours and record[1] or text, ours and record[3] or '1' }
 end
 
 return {
   expiry = expiry,
 
   set_count = changing(function(ms, _, count) return ms, count end),
-  renew = changing(function(ms, count, lease) return math.max(ms, now + lease), count end),
-  expire_in = changing(function(_, count, lease) return now + lease, count end),
+  renew = changing(function(ms, count, lease) return math.max(ms, use('now') + lease), count end),
+  expire_in = changing(function(_, count, lease) return use('now') + lease, count end),
 
   -- Keys: lock, record. Arguments: owner. Reply: its count, or ABSENT.
   count = { 2, 1, function(key, owner)

@@ -59,3 +59,16 @@ impl Address {
         Ok(Self::Tcp { host, port })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_addresses_and_unix_sockets_are_local() {
+        let is_local = |text| Address::parse(text, Some(6379)).unwrap().is_local();
+        assert!(["localhost", "127.0.0.1", "127.8.0.2", "[::1]:6379"].into_iter().all(is_local));
+        assert!(!["localhost.example", "10.0.0.5", "[fd00::1]:6379"].into_iter().any(is_local));
+        assert!(Address::Unix("redis.sock".into()).is_local());
+    }
+}

@@ -58,7 +58,7 @@ struct Line {
     channel: Option<(Arc<Channel>, Tick)>,
     /// The channel's count of messages once the last local release has echoed.
     echoed: u64,
-    /// While a lookout is posted: the acquire that it is to send, and since when.
+    /// While a lookout is posted: the acquire that it is to send, and from when its moment counts.
     unasked: Option<(Weak<Job>, Tick)>,
 }
 
@@ -66,6 +66,14 @@ struct Waiter {
     job: Arc<Job>,
     traits: Traits,
     parked: bool,
+    /// When it may stop standing back, if it was told to.
+    grace_ends: Tick,
+}
+
+impl Waiter {
+    fn new(job: &Arc<Job>, traits: Traits, parked: bool) -> Self {
+        Self { job: job.clone(), traits, parked, grace_ends: Tick::default() }
+    }
 }
 
 /// A gate, locked.
@@ -147,19 +155,19 @@ impl Entry<'_> {
     pub fn enter(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
         let free = !self.is_blocked();
         if !free || !self.hand_to(job, traits, None) || traits.access == Access::Exclusive {
-            self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: !free });
+            self.line().waiters.insert(ticket, Waiter::new(job, traits, !free));
         }
     }
 
     /// Lines up, or stays in line, with a job that is sent now whatever its place.
     pub fn send(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: false });
+        self.line().waiters.insert(ticket, Waiter::new(job, traits, false));
         self.engine.transport.submit(Side::Caller, &[job]);
     }
 
     /// Lines up, or stays in line, with an acquire that is sent later.
-    pub fn park(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        self.line().waiters.insert(ticket, Waiter { job: job.clone(), traits, parked: true });
+    pub fn park(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits, grace_ends: Tick) {
+        self.line().waiters.insert(ticket, Waiter { grace_ends, ..Waiter::new(job, traits, true) });
         if let Err(closed) = self.engine.transport.check_open() {
             job.fail(closed);
         }
@@ -244,8 +252,9 @@ impl Entry<'_> {
                 Access::Shared => {}
                 Access::Permits(wanted) if u64::from(wanted) <= left => left -= u64::from(wanted),
                 Access::Permits(_) | Access::Exclusive => {
-                    let job = Arc::downgrade(&front.get().job);
-                    return self.line().unasked.replace((job, now)).is_none();
+                    let Waiter { job, grace_ends, .. } = front.get();
+                    let unasked = (Arc::downgrade(job), now.max(*grace_ends));
+                    return self.line().unasked.replace(unasked).is_none();
                 }
             }
             let job = front.remove().job;

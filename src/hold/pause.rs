@@ -31,6 +31,13 @@ pub(super) enum Reason {
 }
 
 impl Pause {
+    /// How long it stands back for others.
+    pub fn grace(&self) -> Duration {
+        match self.reason {
+            Reason::StandingBack { grace, .. } => grace,
+            Reason::Refused { .. } => Duration::ZERO,
+        }
+    }
     /// Waits it out. Returns whether a message ended it.
     pub async fn over(&self) -> bool {
         let channel = self.channel.as_deref();

@@ -255,8 +255,10 @@ impl Flight {
     pub fn finished_release(&mut self, cx: &mut Context<'_>) -> Option<&Job> {
         let is_over = self.commands.len() == 1 && self.has_reply(cx);
         let [(release, _), (acquire, _)] = &*self.passengers else { return None };
-        (is_over && release.operation.first_key() == acquire.operation.first_key())
-            .then_some(release)
+        (is_over
+            && release.is_owed()
+            && release.operation.first_key() == acquire.operation.first_key())
+        .then_some(release)
     }
 
     fn passengers_of<'a>(&'a self, call: &'a Call) -> &'a [Passenger] {

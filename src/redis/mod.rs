@@ -11,6 +11,7 @@ mod failure;
 mod flight;
 mod job;
 mod lane;
+mod postponed;
 mod pump;
 mod recovery;
 mod routes;

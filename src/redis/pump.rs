@@ -14,9 +14,10 @@ use tokio::{
 };
 
 use super::{
-    Failure,
+    Failure, Job,
     flight::{Flight, Session},
     lane::{Lane, MOST_JOBS},
+    postponed::Postponed,
     vigil::Vigil,
 };
 use crate::clock::Tick;
@@ -43,7 +44,7 @@ pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
         timer,
         timing: false,
         yielded: false,
-        releaser: None,
+        releaser: Postponed::new(),
         vigil: may_poll.then(Vigil::default),
         stint: if has_siblings { STINT } else { Duration::ZERO },
     };
@@ -70,21 +71,15 @@ struct Pump<'a> {
     stint: Duration,
     /// Whoever awaits the release of the last hand-over in a vigil. It is woken once the next batch is
     /// written, since a second thread that ran it sooner would take the core that Redis needs.
-    releaser: Option<Waker>,
-}
-
-impl Drop for Pump<'_> {
-    fn drop(&mut self) {
-        self.releaser.take().into_iter().for_each(Waker::wake);
-    }
+    releaser: Postponed,
 }
 
 impl Pump<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let is_about_to_send = self.flights.is_empty() && self.lane.queued() > 0;
-        match self.releaser.take_if(|_| !is_about_to_send) {
-            Some(releaser) => releaser.wake(),
-            None => self.linger(),
+        if !self.releaser.is_pending() {
+            self.linger();
+        } else if !self.flights.is_empty() || self.lane.queued() == 0 {
+            self.releaser.wake();
         }
         loop {
             if std::mem::take(&mut self.yielded) {
@@ -104,7 +99,7 @@ impl Pump<'_> {
             }
         }
         self.send(cx)?;
-        if self.is_vigilant() || self.releaser.is_some() {
+        if self.is_vigilant() || self.releaser.is_pending() {
             // Asks to be polled again once the runtime has run all else, and has looked for I/O.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
@@ -171,20 +166,21 @@ impl Pump<'_> {
 
     /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
     fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
-        let postpones = self.releaser.is_none() && !self.stint.is_zero() && self.is_vigilant();
+        let postpones = !self.stint.is_zero() && self.is_vigilant();
         let Some(flight) = self.flights.front_mut() else { return Ok(0) };
-        if postpones {
-            self.releaser = flight.finished_release(cx).and_then(|release| release.take_waker());
+        if postpones && let Some(waker) = flight.finished_release(cx).and_then(Job::take_waker) {
+            self.releaser.put_off(waker, cx);
         }
         if !self.session.poll_flight(cx, flight)? {
             return Ok(0);
         }
-        let delivered = flight.passengers.len();
+        let (delivered, round_trip) =
+            (flight.passengers.len(), self.session.last_reply - flight.sent);
         self.flights.pop_front();
         self.lane.landed();
         self.flying -= delivered;
         if let Some(vigil) = &mut self.vigil {
-            vigil.landed(self.session.last_reply, self.flights.is_empty());
+            vigil.landed(round_trip, self.flights.is_empty());
         }
         Ok(delivered)
     }

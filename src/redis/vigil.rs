@@ -37,8 +37,8 @@ impl Vigil {
     }
 
     /// The oldest batch is over. It is late on a busy machine, or behind a proxy for a distant server.
-    pub fn landed(&mut self, now: Tick, was_last: bool) {
-        if self.until.take_if(|until| now >= *until).is_some() {
+    pub fn landed(&mut self, round_trip: Duration, was_last: bool) {
+        if self.until.take_if(|_| round_trip >= LONGEST).is_some() {
             self.resting = self.rest;
             self.rest = (self.rest * 2).clamp(1, LONGEST_REST);
         } else if self.until.take_if(|_| was_last).is_some() {
@@ -61,7 +61,7 @@ mod tests {
             let now = Tick::default();
             vigil.sent(now, Duration::ZERO, 1);
             let kept = vigil.is_kept(now);
-            vigil.landed(now + round_trip, true);
+            vigil.landed(round_trip, true);
             assert!(!vigil.is_kept(now));
             kept
         };
@@ -76,6 +76,16 @@ mod tests {
         vigil.sent(now, Duration::ZERO, 2);
         assert!(vigil.is_kept(now) && !vigil.is_kept(now + Duration::from_millis(1)));
         vigil.sent(now, Duration::ZERO, 64);
+        assert!(!vigil.is_kept(now));
+    }
+
+    #[test]
+    fn a_late_batch_ends_it_although_a_newer_one_is_on_its_way() {
+        let (mut vigil, now) = (Vigil::default(), Tick::default());
+        vigil.sent(now, Duration::ZERO, 2);
+        vigil.landed(Duration::from_micros(50), false);
+        assert!(vigil.is_kept(now));
+        vigil.landed(Duration::from_millis(1), false);
         assert!(!vigil.is_kept(now));
     }
 

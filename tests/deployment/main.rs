@@ -5,6 +5,7 @@ mod acl;
 mod cluster;
 mod connections;
 mod failover;
+mod hand_over;
 mod managed;
 mod migration;
 #[path = "../rig/mod.rs"]

@@ -78,6 +78,32 @@ async fn without_info_it_finds_the_master_and_still_awaits_the_replica() {
 }
 
 #[tokio::test]
+async fn without_time_only_the_operations_that_need_it_fail() {
+    for options in without("time") {
+        let redis = Deployment::start(Topology::Single, &options);
+        let client = connect(&redis.url()).await;
+        let (held, free) = (client.get_lock("held").lock().await.unwrap(), client.get_lock("free"));
+        let (stamp, permits) =
+            (client.get_timestamp_lock("stamp"), client.get_permit_expirable_semaphore("permits"));
+        let (taken, stamp_read, stamp_taken, permits_read, permit_taken, released) = tokio::join!(
+            free.try_lock(),
+            stamp.is_locked(),
+            stamp.try_lock(),
+            permits.available_permits(),
+            permits.try_acquire(1),
+            held.unlock(),
+        );
+        assert_fails!(stamp_read, Error::Refused { .. });
+        assert_fails!(stamp_taken, Error::Refused { .. });
+        assert_fails!(permits_read, Error::Refused { .. });
+        assert_fails!(permit_taken, Error::Refused { .. });
+        released.unwrap();
+        taken.unwrap().unlock().await.unwrap();
+        assert_eq!(redis.keys(), [""; 0]);
+    }
+}
+
+#[tokio::test]
 async fn without_pubsub_client_config_or_script_commands() {
     let commands = ["PUBSUB", "CLIENT", "CONFIG", "SCRIPT", "HELLO"];
     let options = commands.iter().fold(Options::new(), |options, name| {

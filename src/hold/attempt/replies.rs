@@ -6,7 +6,7 @@ use super::Attempt;
 use crate::{
     Result,
     clock::Tick,
-    hold::{lease::Lease, wait::LEAST_ROUND_TRIP},
+    hold::{lease::Lease, pause::Pause, wait::LEAST_ROUND_TRIP},
     protocol::Reply,
     redis::{Answer, Fault, Job, Outcome},
 };
@@ -60,8 +60,9 @@ impl Attempt<'_> {
             crate::hold::observe::waiting(&target);
         }
         let job = self.prepare(false);
+        let grace_ends = Tick::now() + self.pause.as_ref().map_or(Duration::ZERO, Pause::grace);
         let mut gate = self.gate();
-        gate.park(self.claim.ticket, &job, target.traits);
+        gate.park(self.claim.ticket, &job, target.traits, grace_ends);
         if self.pause.is_none() && gate.is_front(self.claim.ticket) {
             gate.advance();
         }
