@@ -24,6 +24,8 @@ use crate::{Config, Credentials, config::Address};
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     Commands,
+    /// Commands, with small writes joined into few packets.
+    Bulk,
     Subscriptions,
     Sentinel(&'a Credentials),
 }
@@ -31,6 +33,7 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Connection {
     pub client: Client,
     pub address: Address,
+    pub joins_writes: bool,
     router: ConnectHandle,
     ended: Option<Failure>,
 }
@@ -50,8 +53,9 @@ impl Connection {
             };
             let client = client(config, address, purpose, credentials);
             let router = client.connect();
-            let mut connection = Self { client, address: address.clone(), router, ended: None };
-            if config.database != 0 && matches!(purpose, Purpose::Commands) {
+            let (address, joins_writes) = (address.clone(), matches!(purpose, Purpose::Bulk));
+            let mut connection = Self { client, address, joins_writes, router, ended: None };
+            if config.database != 0 && matches!(purpose, Purpose::Commands | Purpose::Bulk) {
                 connection.ask("SELECT", [&*config.database.to_string()], timeout).await?;
             } else {
                 connection.ask("PING", [], timeout).await?;
@@ -193,7 +197,7 @@ fn client(
         connection_timeout: config.connect_timeout,
         internal_command_timeout: config.connect_timeout,
         tcp: TcpConfig {
-            nodelay: Some(true),
+            nodelay: Some(!matches!(purpose, Purpose::Bulk)),
             // What is unsent when we give a connection up must not be delivered later.
             linger: Some(Duration::ZERO),
             keepalive: Some(TcpKeepalive::new().with_time(Duration::from_secs(30))),

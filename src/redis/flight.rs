@@ -247,13 +247,18 @@ impl<'a> Session<'a> {
 }
 
 impl Flight {
+    /// The number of its commands that await a reply.
+    pub fn unanswered(&self) -> usize {
+        self.commands.len()
+    }
+
     /// Whether its next reply has come.
     pub fn has_reply(&mut self, cx: &mut Context<'_>) -> bool {
         self.commands.front_mut().is_some_and(|(_, reply)| reply.poll_unpin(cx).is_ready())
     }
     /// The release, if this is a hand-over whose last reply has come.
     pub fn finished_release(&mut self, cx: &mut Context<'_>) -> Option<&Job> {
-        let is_over = self.commands.len() == 1 && self.has_reply(cx);
+        let is_over = self.unanswered() == 1 && self.has_reply(cx);
         let [(release, _), (acquire, _)] = &*self.passengers else { return None };
         (is_over
             && release.is_owed()

@@ -16,6 +16,7 @@ mod pump;
 mod recovery;
 mod routes;
 mod scan;
+mod spare;
 mod subscriber;
 mod transport;
 mod vigil;

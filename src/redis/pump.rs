@@ -18,6 +18,7 @@ use super::{
     flight::{Flight, Session},
     lane::{Lane, MOST_JOBS},
     postponed::Postponed,
+    spare::Spare,
     vigil::Vigil,
 };
 use crate::clock::Tick;
@@ -45,6 +46,7 @@ pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
         timing: false,
         yielded: false,
         releaser: Postponed::new(),
+        spare: Spare::default(),
         vigil: may_poll.then(Vigil::default),
         stint: if has_siblings { STINT } else { Duration::ZERO },
     };
@@ -58,6 +60,7 @@ pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
 struct Pump<'a> {
     session: Session<'a>,
     lane: &'a Lane,
+    spare: Spare,
     flights: VecDeque<Flight>,
     /// The number of jobs in `flights`.
     flying: usize,
@@ -128,6 +131,14 @@ impl Pump<'_> {
     }
 
     fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if self.spare.is_due(cx, &self.session) {
+            // Batches are written in order, so those in flight land first.
+            if !self.flights.is_empty() {
+                return Ok(());
+            }
+            self.spare.swap(&mut self.session.connection);
+            self.lane.connected(self.session.connection.abort_handle());
+        }
         if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
             return Err(failure);
         }
@@ -147,6 +158,7 @@ impl Pump<'_> {
                 if let Some(vigil) = &mut self.vigil {
                     vigil.sent(flight.sent, flight.sent - self.session.last_reply, self.flying);
                 }
+                self.spare.count(flight.unanswered());
                 self.flights.push_back(flight);
             }
         }

@@ -76,7 +76,8 @@ impl Rig {
     }
 
     pub fn beside(&mut self, load: Load, sides: &[Side]) -> Result<Outcome> {
-        let teams = sides.iter().map(|side| (*side, vec![Side::Java, *side])).collect();
+        let team = |side| [vec![Side::Java], vec![side; load.processes]].concat();
+        let teams = sides.iter().map(|side| (*side, team(*side))).collect();
         Ok(Outcome::Sides { sides: self.alternate(load, teams, 1)?, limit: 0.0 })
     }
 

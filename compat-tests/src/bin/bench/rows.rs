@@ -20,7 +20,7 @@ pub struct Row {
 pub enum Plan {
     /// Each of these sides runs the load in turn.
     Versus(Load, Vec<Side>),
-    /// A JVM runs the load beside a second JVM, then beside Rust.
+    /// A JVM runs the load beside as many JVMs as it has processes, then beside Rust processes.
     Beside(Load),
     /// That many locks are held for three leases.
     Held { locks: usize, lease: Duration },
@@ -156,7 +156,11 @@ fn beside() -> impl Iterator<Item = Row> {
     let kinds = other_kinds().map(|kind| (word(kind), neighbours().of(kind)));
     let topologies = [Topology::Cluster, Topology::ClassicCluster, Topology::Sentinel]
         .map(|topology| (word(topology), Load { topology, ..neighbours() }));
-    kinds.chain(topologies).map(|(name, load)| {
+    let crowds = [Topology::Single, Topology::Cluster].map(|topology| {
+        (format!("three-{}", word(topology)), Load { topology, processes: 3, ..neighbours() })
+    });
+    let brief = ("no-hold".to_owned(), Load::one(8));
+    kinds.chain(topologies).chain(crowds).chain([brief]).map(|(name, load)| {
         Row::new("beside", format!("beside-{name}"), Plan::Beside(load), &[JavaKeeps(0.5)])
     })
 }
