@@ -1,19 +1,8 @@
--- Publishes a release of `key` in the client's pub/sub families, and returns the number of
--- listeners. Without a message it only counts them. The user may have no channel rights, and the
--- server no SPUBLISH.
-
+-- Publishes a release of `key` as publish.lua does, and notes who heard it.
 return function(key, channel, message)
-  local mode, heard = ARGV[2], 0
-  if mode ~= 'sharded' then
-    heard = tonumber(message and try('publish', channel, message) or try('pubsub', 'numsub', channel)[2]) or 0
-  end
-  if mode == 'sharded' or mode == 'both' then
-    local reply = message and try('spublish', channel, message) or try('pubsub', 'shardnumsub', channel)[2]
-    heard = heard + (tonumber(reply) or 0)
-  end
+  local heard = use('publish')(channel, message)
   if heard > 0 then
-    batch.heard = batch.heard or {}
-    batch.heard[key] = heard
+    use('hear')(key, heard)
   end
   return heard
 end

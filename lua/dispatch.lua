@@ -8,85 +8,69 @@
 --   fence <key>     from now on, refuse this client's older batches on this name
 --   courtesy <n>    skip the operation if more than n listeners heard this batch release its key
 --
--- A module returns its operations by name, each as {number of keys, number of arguments,
--- function(first key, arguments...)}. Redis builds a script's functions anew for each call, at a
--- cost above that of a lock's commands, so a module runs only when it is first used. For that reason
--- a kind may keep all but its acquire and release in a second module, `<kind>_rest`.
---
--- Modules see the next four names. One with operations is loaded outside pcall, so it must run no
--- command as it loads.
-local call, try = redis.call, redis.pcall -- luacheck: ignore call
--- What is known in this call: modules and operations by name, and
---   first_key   where in KEYS the running operation's keys start
---   heard       key -> how many listeners its last announcement reached, if any did
---   finish      a function to call after the last operation
-local batch = { first_key = 1, heard = false, finish = false }
-local use
-
-local function load(name) -- luacheck: ignore name
+-- The plain lock's usual acquire and release are most of the work, so they need only take.lua and
+-- publish.lua. Everything else goes through modules.lua.
+local function part(name) -- luacheck: ignore name
   -- script.rs puts the modules here
 end
 
-function use(name)
-  local module = batch[name]
-  if not module then
-    module = load(name)
-    batch[name] = module
-  end
-  return module
-end
-
-local KEYS, ARGV, pcall = KEYS, ARGV, pcall
+local KEYS, ARGV, pcall, try = KEYS, ARGV, pcall, redis.pcall
 local replies = { ARGV[1] + 0, 0 }
 local k, a, n, last = 1, 3, 1, #ARGV
-local take, announce
+local take, publish, batch
 
 while a <= last do
   local word, key, ok, reply, yields = ARGV[a], KEYS[k], true
   if word == 'fence' then
-    use('core').fence(ARGV[a + 1])
+    batch = batch or part('modules')
+    batch.use('core').fence(ARGV[a + 1])
     a = a + 2
     word = ARGV[a]
   end
   if word == 'courtesy' then
-    yields = batch.heard and (batch.heard[key] or 0) > ARGV[a + 1] + 0
+    yields = batch and batch.heard and (batch.heard[key] or 0) > ARGV[a + 1] + 0
     a = a + 2
     word = ARGV[a]
   end
-  -- The plain lock's usual acquire and release are most of the work, so they skip the look-up.
   if word == 'lock.acquire' and not yields and try('exists', key, ARGV[a + 3]) == 0 then
-    take = take or load('take')
+    take = take or part('take')
     ok, reply = pcall(take, key, ARGV[a + 1], ARGV[a + 2])
     k, a = k + 1, a + 4
   elseif word == 'lock.release'
     and (ARGV[2] == 'single' or ARGV[a + 3] ~= 'courtesy' or ARGV[a + 2] == '') -- else see lock.lua
     and try('hdel', key, ARGV[a + 1]) == 1 then
-    announce = announce or load('announce')
-    reply = ARGV[a + 2] ~= '' and announce(key, ARGV[a + 2], '0') or 0
+    publish = publish or part('publish')
+    reply = ARGV[a + 2] ~= '' and publish(ARGV[a + 2], '0') or 0
+    if reply > 0 then
+      batch = batch or part('modules')
+      batch.use('hear')(key, reply)
+    end
     k, a = k + 1, a + 3
   else
+    batch = batch or part('modules')
     local operation = batch[word]
     if not operation then
       local module, name = word:match('^(%l+)%.(.*)')
-      operation = use(module)[name] or use(module .. '_rest')[name]
+      operation = batch.use(module)[name] or batch.use(module .. '_rest')[name]
       batch[word] = operation
     end
     if yields then
-      reply = { use('core').YIELDED }
+      reply = { batch.use('core').YIELDED }
     else
-      batch.first_key = k
+      batch.operation, batch.first_key = operation, k
       ok, reply = pcall(operation[3], key, ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4],
         ARGV[a + 5], ARGV[a + 6], ARGV[a + 7])
     end
     k, a = k + operation[1], a + operation[2] + 1
   end
   if not ok and (type(reply) ~= 'table' or not reply[1]) then
-    reply = { use('core').FAILED, type(reply) == 'table' and reply.err or reply }
+    batch = batch or part('modules')
+    reply = { batch.use('core').FAILED, type(reply) == 'table' and reply.err or reply }
   end
   n = n + 1
   replies[n] = reply
 end
-if batch.finish then
+if batch and batch.finish then
   batch.finish()
 end
 return replies

@@ -15,7 +15,7 @@ return {
   end },
 
   -- Keys: latch. Arguments: count, channel. Reply: 1, or 0 if it is counting already.
-  try_set = once(1, 2, function(key, count, channel)
+  try_set = { 2, 4, once, function(key, count, channel)
     if number(key) then
       return 0
     elseif count ~= '0' then
@@ -23,19 +23,19 @@ return {
       announce(key, channel, '1')
     end
     return 1
-  end),
+  end },
 
   -- Keys: latch. Arguments: channel. Reply: 1 if this opened it, else 0.
-  count_down = once(1, 1, function(key, channel)
+  count_down = { 2, 3, once, function(key, channel)
     local count = number(key)
     if count and count <= 1 then
       return open(key, channel)
     end
     return count and call('decr', key) and 0 or 0
-  end),
+  end },
 
   -- Keys: latch. Arguments: channel. Reply: 1, or 0 if absent.
-  delete = once(1, 1, function(key, channel)
+  delete = { 2, 3, once, function(key, channel)
     return number(key) and open(key, channel) or 0
-  end),
+  end },
 }

@@ -5,10 +5,12 @@ return function(key)
   local text = try('get', key)
   if not text then
     return nil
+  elseif text == '0' or text == '1' then
+    return text == '0' and 0 or 1, text
   elseif type(text) == 'table' then
     use('core').typed(text)
     use('shape').foreign(key)
-  elseif text ~= '0' and (#text > 20 or not string.find(text, '^%-?[1-9]%d*$')) then
+  elseif #text > 20 or not string.find(text, '^%-?[1-9]%d*$') then
     use('shape').foreign(key, 'a string that is not a number')
   end
   return text + 0, text

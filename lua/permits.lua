@@ -26,7 +26,7 @@ local function reap(key, channel)
       use('shape').expect(granted, 'zset')
     elseif #expired > 0 then
       available = call('incrby', key, call('zrem', granted, unpack(expired)))
-      use('counter').offer(key, channel, available)
+      use('offer')(key, channel, available)
     else
       reaped = key
     end
@@ -76,7 +76,7 @@ return {
     local list, _, granted = split(ids), reap(key, channel)
     local removed = call('zrem', granted, unpack(list))
     local available = removed > 0 and call('incrby', key, removed == 1 and '1' or removed)
-    local heard = available and use('counter').offer(key, channel, available)
+    local heard = available and use('offer')(key, channel, available)
     return removed == #list and heard or use('core').ABSENT
   end },
 }

@@ -1,5 +1,5 @@
 -- The permit-expirable semaphore's other operations. permits.lua has the keys and `ids`.
-local core, counter, once, permits = use('core'), use('counter'), use('once'), use('permits')
+local core, once, permits = use('core'), use('once'), use('permits')
 local reap, split = permits.reap, permits.split
 
 -- The ms until the first of the permits ends, or nil unless all of them are live.
@@ -21,7 +21,7 @@ local function moving(raise_only)
       return left and core.STALE or core.ABSENT
     elseif not raise_only and lease ~= '-1' and tonumber(lease) < left then
       -- Waiters sleep until the deadline that they were told.
-      counter.offer(key, channel, 1)
+      use('offer')(key, channel, 1)
     end
     return permits.set_lease(granted, list, lease, raise_only and 'gt' or 'xx')
   end }
@@ -53,26 +53,26 @@ return {
   -- The rest have a receipt (see once.lua).
 
   -- Arguments: id, channel. Reply: 1, or 0 unless it was live.
-  release_id = once(2, 2, function(key, id, channel)
+  release_id = { 3, 4, once, function(key, id, channel)
     reap(key, channel)
-    return call('zrem', core.key(2), id) == 1 and counter.add(key, 1, channel) and 1 or 0
-  end),
+    return call('zrem', core.key(2), id) == 1 and use('add')(key, 1, channel) and 1 or 0
+  end },
 
   -- Arguments: the total, channel. Reply: 0.
-  set = once(2, 2, function(key, total, channel)
+  set = { 3, 4, once, function(key, total, channel)
     local available = reap(key, channel)
     local wanted = total - call('zcard', core.key(2))
     if wanted ~= available then
       call('set', key, string.format('%d', wanted), 'keepttl')
-      counter.offer(key, channel, tonumber(total))
+      use('offer')(key, channel, tonumber(total))
     end
     return 0
-  end),
+  end },
 
   -- Reply: 1, or 0 if absent.
-  delete = once(2, 0, function(key)
+  delete = { 3, 2, once, function(key)
     use('number')(key)
     use('shape').expect(core.key(2), 'zset')
     return math.min(call('del', key, core.key(2)), 1)
-  end),
+  end },
 }

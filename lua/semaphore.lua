@@ -4,13 +4,13 @@ local once = use('once')
 
 return {
   -- Keys: semaphore. Arguments: permits. Reply: the permits left, or BUSY.
-  acquire = once(1, 1, function(key, permits)
+  acquire = { 2, 3, once, function(key, permits)
     if (use('number')(key) or 0) < permits + 0 then
       return { use('core').BUSY, -1, 0 }
     end
     return call('decrby', key, permits)
-  end),
+  end },
 
   -- Keys: semaphore. Arguments: permits of either sign, channel. Reply: the number of listeners.
-  release = once(1, 2, use('counter').add),
+  release = { 2, 4, once, use('add') },
 }

@@ -9,7 +9,7 @@ pub(crate) struct Script {
     pub digest: Bytes,
 }
 
-/// The body of the dispatcher's `load`.
+/// The body of a function that runs the file that `name` stands for.
 macro_rules! modules {
     ($($module:literal),*) => {
         concat!($(
@@ -20,10 +20,14 @@ macro_rules! modules {
     };
 }
 
+const MARK: &str = "-- script.rs puts the modules here";
+
 pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let modules = modules!(
         "take",
+        "publish",
         "announce",
+        "hear",
         "lock",
         "core",
         "shape",
@@ -37,7 +41,8 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "now",
         "number",
         "once",
-        "counter",
+        "add",
+        "offer",
         "timestamp",
         "timestamp_rest",
         "semaphore",
@@ -46,8 +51,8 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "permits_rest",
         "latch"
     );
-    let source = include_str!("../../lua/dispatch.lua")
-        .replace("-- script.rs puts the modules here", modules);
+    let parts = modules!("take", "publish", "modules").replace(MARK, modules);
+    let source = include_str!("../../lua/dispatch.lua").replace(MARK, &parts);
     let digest = sha1_smol::Sha1::from(&source).digest().to_string();
     Script { source: source.into(), digest: digest.into() }
 });
