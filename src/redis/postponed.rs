@@ -8,7 +8,8 @@ use std::{
 
 use tokio::time::{Instant, Sleep, sleep};
 
-const LONGEST: Duration = Duration::from_millis(1);
+/// A shorter timer would fire often enough to slow the hand-overs down.
+const LONGEST: Duration = Duration::from_millis(10);
 
 pub(super) struct Postponed {
     waker: Option<Waker>,

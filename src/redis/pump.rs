@@ -14,7 +14,8 @@ use tokio::{
 };
 
 use super::{
-    Failure, Job,
+    Failure, Job, Side,
+    connection::Connection,
     flight::{Flight, Session},
     lane::{Lane, MOST_JOBS},
     postponed::Postponed,
@@ -28,11 +29,16 @@ const LEAST_SPLIT: usize = 12;
 const MOST_FLIGHTS: usize = 16;
 /// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
 const FAR: Duration = Duration::from_micros(400);
+const PROBES: usize = 4;
+const LONGEST_PROBE: Duration = Duration::from_millis(5);
 /// The longest that a vigil keeps one of the runtime's threads at a stretch.
 const STINT: Duration = Duration::from_micros(100);
 
 /// Sends batches and delivers their replies, until the connection fails.
-pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
+pub(super) async fn serve(mut session: Session<'_>, lane: &Lane) -> Failure {
+    if session.side == Side::Caller && (session.is_replicated() || session.transport.is_cluster()) {
+        session.fastest = measure_link(&mut session.connection).await;
+    }
     lane.connected(session.connection.abort_handle());
     let may_poll = session.transport.config.busy_polling && session.node.address.is_local();
     let has_siblings = Handle::current().metrics().num_workers() > 1;
@@ -55,6 +61,23 @@ pub(super) async fn serve(session: Session<'_>, lane: &Lane) -> Failure {
         Err(failure) => Poll::Ready(failure),
     })
     .await
+}
+
+/// The round trip of the idle link. Batches that queue behind each other's `WAIT` never show it, and a
+/// link that is taken for long gets small batches, which keeps them queueing.
+async fn measure_link(connection: &mut Connection) -> Duration {
+    let mut fastest = Duration::MAX;
+    for _ in 0..PROBES {
+        let sent = Tick::now();
+        if connection.ask("PING", [], LONGEST_PROBE).await.is_err() {
+            break;
+        }
+        fastest = fastest.min(sent.elapsed());
+        if fastest <= FAR {
+            break;
+        }
+    }
+    fastest
 }
 
 struct Pump<'a> {
@@ -165,13 +188,14 @@ impl Pump<'_> {
         Ok(())
     }
 
-    /// On a short link, a batch that is small beside those in flight is not worth its call.
+    /// A batch that is small beside those in flight is not worth its call, unless the link is the limit.
     fn wanted(&self) -> usize {
+        let (far, replicated) = (self.session.fastest > FAR, self.session.is_replicated());
         match self.flying {
             0 => 1,
-            _ if self.session.fastest > FAR => 1,
+            _ if far && !replicated => 1,
             // It would only queue behind the WAIT in Redis, and then need one of its own.
-            flying if self.session.is_replicated() => flying.clamp(LEAST_SPLIT, MOST_JOBS),
+            flying if replicated && !far => flying.clamp(LEAST_SPLIT, MOST_JOBS),
             flying => (flying / 4).clamp(1, MOST_JOBS / 2),
         }
     }
