@@ -20,7 +20,8 @@ const GRACE: Duration = Duration::from_millis(2);
 const LONGEST_GRACE: Duration = Duration::from_millis(50);
 /// Pollers come at random times, so they need a good share of the time.
 const POLLED_STREAK: Duration = Duration::from_millis(40);
-const POLLED_GRACE: Duration = Duration::from_millis(6);
+/// The timer adds about a millisecond.
+const POLLED_GRACE: Duration = Duration::from_millis(5);
 /// Java's spin lock polls only every 128 ms, so once it has been seen it gets more.
 const SPUN_STREAK: Duration = Duration::from_millis(20);
 const SPUN_GRACE: Duration = Duration::from_millis(20);

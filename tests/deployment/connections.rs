@@ -1,9 +1,10 @@
-//! Unix sockets, IPv6, and credentials that change.
+//! Unix sockets, IPv6, credentials that change, and the spare connection for large batches.
 
 use std::sync::{Arc, Mutex};
 
-use redisson_lock::{Credentials, Error};
-use testkit::{Deployment, Options, Topology};
+use futures_util::future::try_join_all;
+use redisson_lock::{Credentials, Error, Guard};
+use testkit::{Deployment, Options, Server, Topology, eventually_async};
 
 use crate::rig::{assert_fails, await_renewal, config, connect_leasing, connect_with, secs, soon};
 use crate::workout;
@@ -88,4 +89,36 @@ async fn a_password_that_is_withdrawn_ends_the_hold_and_stays_out_of_errors() {
     let lost = soon("the hold ends", guard.lost()).await;
     let refused = assert_fails!(lock.try_lock().await, Error::Refused { .. }, "password");
     assert!(!format!("{lost} {lost:?} {refused} {refused:?}").contains("secret"));
+}
+
+/// The ids of the connections whose last command was a script, oldest first.
+fn script_senders(server: &Server) -> Vec<String> {
+    let list = server.cmd(&["CLIENT", "LIST"]);
+    let senders = list.text().lines().filter(|line| line.contains(" cmd=eval"));
+    senders.filter_map(|line| Some(line.strip_prefix("id=")?.split(' ').next()?.into())).collect()
+}
+
+#[tokio::test]
+async fn large_batches_move_to_a_spare_connection_and_lone_calls_move_back() {
+    let redis = Deployment::start(Topology::Cluster { replicas: 0 }, &Options::new());
+    let (client, master) = (connect_with(config(&redis.url())).await, redis.master_of("job"));
+    let cycle = async || client.get_lock("job").lock().await.unwrap().unlock().await.unwrap();
+    eventually_async("a second connection carries scripts", async || {
+        cycle().await;
+        let lock = async |number| client.get_lock(format!("job:{number}")).lock().await;
+        let guards = try_join_all((0..600).map(lock)).await.unwrap();
+        try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();
+        script_senders(master).len() >= 2
+    })
+    .await;
+
+    // As a server does with a connection that has been idle for long.
+    master.cmd(&["CLIENT", "KILL", "ID", &script_senders(master)[0]]);
+    let before = script_senders(master);
+    eventually_async("a new connection takes the lone calls", async || {
+        cycle().await;
+        script_senders(master).iter().any(|id| !before.contains(id))
+    })
+    .await;
+    assert_eq!(redis.keys().iter().find(|key| !key.contains(":rl:")), None);
 }

@@ -1,6 +1,8 @@
 //! The semaphore.
 
-use futures_util::future::try_join_all;
+use std::pin::pin;
+
+use futures_util::{future::try_join_all, poll};
 use redisson_lock::{Result, Semaphore};
 use testkit::eventually_async;
 
@@ -122,5 +124,26 @@ fn numbers_that_java_cannot_hold_are_refused() {
         ours.add_permits(i32::MIN).await.unwrap();
         fails!(ours.add_permits(-1).await, Invalid);
         finish(&ours, i32::MIN.into()).await;
+    });
+}
+
+#[test]
+fn a_waiter_behind_the_last_permit_gets_one_that_another_client_adds() {
+    Suite::topologies().run(async |case| {
+        let [ours, theirs] = with_permits(case, 0).await;
+        let (mut first, mut second) = (pin!(ours.acquire(1)), pin!(ours.acquire(1)));
+        let channel = format!("redisson_sc:{{{}}}", case.name);
+        eventually_async("the first has been refused, and listens", async || {
+            assert!(poll!(&mut first).is_pending());
+            !case.site.channels_with(&channel).is_empty()
+        })
+        .await;
+        assert!(poll!(&mut second).is_pending());
+        theirs.release(1).await.unwrap();
+        // It is kept, so no local release takes the second waiter's acquire along.
+        let kept = first.await.unwrap();
+        theirs.release(1).await.unwrap();
+        drop((second.await.unwrap(), kept));
+        finish(&ours, 2).await;
     });
 }
