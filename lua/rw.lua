@@ -9,13 +9,14 @@ local function timeout_key(tag, owner, n)
   return tag .. ':' .. owner .. ':rwlock_timeout:' .. n
 end
 
--- Sets the TTL of an owner's timeout keys with `set`. Returns whether they were all there.
+-- Sets the TTL of an owner's timeout keys with `set`. Returns whether the first was there. Only the
+-- longest lease counts, so that one is enough: a migration can leave the others out, or out of reach.
 local function each_timeout(key, owner, tag, set, lease)
-  local all = true
-  for n = 1, tonumber(call('hget', key, owner)) do
-    all = set(timeout_key(tag, owner, n), lease) and all
+  local first = set(timeout_key(tag, owner, 1), lease)
+  for n = 2, tonumber(call('hget', key, owner)) do
+    pcall(set, timeout_key(tag, owner, n), lease)
   end
-  return all
+  return first
 end
 
 local function longest_lease(fields, tag)
@@ -103,14 +104,12 @@ return {
     local old, lease = tonumber(call('hget', key, owner)), call('pttl', timeout_key(tag, owner, 1))
     if lease <= 0 then
       return core.is_moving(tombstone) and core.MOVING or core.ABSENT
-    elseif tonumber(count) > old and core.is_moving(tombstone) then
-      return core.MOVING
     end
-    for n = old + 1, tonumber(count) do
+    for n = old + 1, core.is_moving(tombstone) and 0 or tonumber(count) do
       call('set', timeout_key(tag, owner, n), '1', 'px', lease)
     end
     for n = count + 1, old do
-      call('del', timeout_key(tag, owner, n))
+      try('del', timeout_key(tag, owner, n))
     end
     return call('hset', key, owner, count)
   end },

@@ -45,16 +45,9 @@ async fn on_a_half_migrated_slot(move_some: impl Fn(&Migration<'_>)) {
 
     join_all(holds.into_iter().map(async |(kind, guard, lock)| {
         await_renewal(&lock).await;
-        if kind == Kind::Read {
-            // Each count of a read hold is a key, and the source of a migration creates none.
-            match lock.try_lock_for(secs(1)).await {
-                Ok(inner) => inner.unlock().await.unwrap(),
-                put_off => assert_timed_out(put_off),
-            }
-            eventually_async("the count is 1", async || guard.hold_count().await.unwrap() == 1)
-                .await;
-        } else if kind.is_reentrant() {
+        if kind.is_reentrant() {
             let inner = lock.try_lock_for(secs(10)).await.unwrap();
+            await_renewal(&lock).await;
             assert_eq!(inner.hold_count().await.unwrap(), 2, "{kind:?}");
             inner.unlock().await.unwrap();
         }
