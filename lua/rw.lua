@@ -129,7 +129,9 @@ return {
     if unfit then
       return unfit
     end
-    each_timeout(key, owner, tag, function(timeout) return call('pexpire', timeout, lease) end)
+    if not each_timeout(key, owner, tag, function(timeout) return call('pexpire', timeout, lease) == 1 end) then
+      return core.is_moving(tombstone) and core.MOVING or core.ABSENT
+    end
     core.raise(key, lease)
     if call('hget', key, 'mode') == 'read' then
       settle(key, tag, tombstone)

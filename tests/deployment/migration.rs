@@ -172,6 +172,22 @@ async fn no_caller_gets_anothers_reply_while_slots_move() {
 }
 
 #[tokio::test]
+async fn a_read_hold_whose_keys_are_apart_gets_its_new_lease_once_they_are_together() {
+    let redis = unreplicated();
+    let client = connect_with(config(&redis.url()).with_response_timeout(secs(2))).await;
+    let guard = Kind::Read.lock(&client, "doc").lock().await.unwrap();
+    let timeout_key = keys_of(&redis, ":rwlock_timeout:").remove(0);
+    let migration = redis.begin_migration("doc");
+    migration.move_key("doc");
+    assert_fails!(guard.expire_in(secs(600)).await, Error::Unreachable { .. }, "TRYAGAIN");
+    migration.finish();
+    eventually_async("its lease is the new one", async || {
+        redis.cmd("doc", &["TTL", &timeout_key]).int() > 500
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_tombstone_on_the_source_is_not_made_again_on_the_target() {
     let redis = unreplicated();
     let lock = connect(&redis.url()).await.get_lock("job");
