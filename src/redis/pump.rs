@@ -154,6 +154,9 @@ impl Pump<'_> {
     }
 
     fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
+            return Err(failure);
+        }
         if self.spare.is_due(cx, &self.session) {
             // Batches are written in order, so those in flight land first.
             if !self.flights.is_empty() {
@@ -161,9 +164,6 @@ impl Pump<'_> {
             }
             self.spare.swap(&mut self.session.connection);
             self.lane.connected(self.session.connection.abort_handle());
-        }
-        if let Poll::Ready(failure) = self.session.connection.poll_ended(cx) {
-            return Err(failure);
         }
         while self.flights.len() < MOST_FLIGHTS
             && let Poll::Ready(queued) = self.lane.poll_jobs(cx, self.wanted())

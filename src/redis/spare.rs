@@ -14,11 +14,13 @@ use super::{
     connection::{Connection, Purpose},
     flight::Session,
 };
+use crate::clock::Tick;
 
 /// About what it costs to send and receive a packet.
 const PACKET: Duration = Duration::from_micros(15);
 /// No link is so short that fewer calls than this gain.
 const LEAST_CALLS: f32 = 10.0;
+const RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Spare {
@@ -33,8 +35,8 @@ enum State {
     Absent,
     Opening(JoinHandle<Result<Connection, Failure>>),
     Open(Connection),
-    /// It could not be opened, and the lane does without.
-    Refused,
+    /// It could not be opened then, and the lane does without for a while.
+    Refused(Tick),
 }
 
 impl Spare {
@@ -58,16 +60,18 @@ impl Spare {
         if let State::Opening(task) = &mut self.state
             && let Some(opened) = task.now_or_never()
         {
-            self.state = opened.ok().and_then(Result::ok).map_or(State::Refused, State::Open);
+            self.state =
+                opened.ok().and_then(Result::ok).map_or(State::Refused(Tick::now()), State::Open);
         }
         match &mut self.state {
-            State::Opening(_) | State::Refused => return false,
+            State::Opening(_) => return false,
+            State::Refused(at) if at.elapsed() < RETRY => return false,
             State::Open(spare) => {
                 if spare.poll_ended(cx).is_pending() {
                     return true;
                 }
             }
-            State::Absent => {}
+            State::Absent | State::Refused(_) => {}
         }
         let (transport, node, side) =
             (session.transport.clone(), session.node.clone(), session.side);
