@@ -29,6 +29,9 @@ const LEAST_SPLIT: usize = 12;
 const MOST_FLIGHTS: usize = 16;
 /// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
 const FAR: Duration = Duration::from_micros(400);
+/// Valkey 9 can leave commands that came behind a `WAIT` unread until more arrive. So after this much
+/// silence a `PING` follows them.
+const PROD: Duration = Duration::from_millis(20);
 const PROBES: usize = 4;
 const LONGEST_PROBE: Duration = Duration::from_millis(5);
 /// The longest that a vigil keeps one of the runtime's threads at a stretch.
@@ -50,6 +53,7 @@ pub(super) async fn serve(mut session: Session<'_>, lane: &Lane) -> Failure {
         flying: 0,
         timer,
         timing: false,
+        behind_wait: false,
         yielded: false,
         releaser: Postponed::new(),
         spare: Spare::default(),
@@ -90,6 +94,8 @@ struct Pump<'a> {
     /// Not reset for each flight: when it fires, it is set again for the flight that is oldest then.
     timer: Pin<&'a mut Sleep>,
     timing: bool,
+    /// Whether one of the flights was sent behind a `WAIT`.
+    behind_wait: bool,
     /// Whether it has just let the callers that it woke run.
     yielded: bool,
     vigil: Option<Vigil>,
@@ -182,6 +188,10 @@ impl Pump<'_> {
                     vigil.sent(flight.sent, flight.sent - self.session.last_reply, self.flying);
                 }
                 self.spare.count(flight.unanswered());
+                let behind_wait = replicated && !self.flights.is_empty();
+                // The timer may be set for later than the first prod.
+                self.timing &= !behind_wait || self.timer.deadline() <= Instant::now() + PROD;
+                self.behind_wait = behind_wait;
                 self.flights.push_back(flight);
             }
         }
@@ -230,8 +240,15 @@ impl Pump<'_> {
             if silent >= timeout {
                 return Err(self.session.connection.silent(timeout));
             }
-            let left =
+            let mut left =
                 (timeout - silent).min(self.session.transport.response_timeout(self.session.side));
+            if self.behind_wait {
+                left = left.min(PROD);
+                if silent >= PROD {
+                    // The first poll hands it to fred, and nobody needs the reply.
+                    let _ = pin!(self.session.connection.send("PING", Vec::new())).poll(cx);
+                }
+            }
             self.timer.as_mut().reset(Instant::now() + left);
             self.timing = true;
         }
