@@ -25,7 +25,9 @@ pub(super) fn follows(node: &Server, master: &Server) -> bool {
 /// Waits until the replicas of a new, empty master have acknowledged a write.
 pub(super) fn await_first_sync(master: &Server, replicas: usize) {
     eventually("the replicas are in step", || {
-        master.cmd(&["FLUSHALL"]);
+        // Redis 7 passes the first on, and Redis 6 the second. FLUSHALL would end a running sync.
+        master.cmd(&["FLUSHDB"]);
+        master.try_cmd(&["SCRIPT", "FLUSH"]);
         replicas_in_step(master) == replicas
     });
 }
