@@ -49,6 +49,10 @@ async fn releases_and_waiters_outlast_a_lack_of_replicas() {
     redis.cmd("", &["CONFIG", "SET", "min-replicas-to-write", "1"]);
     let requests = ["old", "seats", "new"].map(|key| relay.watch(&[key]));
     drop(held);
+    if redis.nodes()[0].version() < (7, 0) {
+        // Redis 6.2.6 lets scripts write regardless.
+        return assert_cleared(&redis, "old").await;
+    }
     let lock = client.get_lock("new");
     let waiter = tokio::spawn(async move { lock.lock().await });
     eventually_async("each is refused and sent again", async || {
