@@ -38,6 +38,7 @@ impl Pause {
             Reason::Refused { .. } => Duration::ZERO,
         }
     }
+
     /// Waits it out. Returns whether a message ended it.
     pub async fn over(&self) -> bool {
         let channel = self.channel.as_deref();

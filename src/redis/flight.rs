@@ -256,6 +256,7 @@ impl Flight {
     pub fn has_reply(&mut self, cx: &mut Context<'_>) -> bool {
         self.commands.front_mut().is_some_and(|(_, reply)| reply.poll_unpin(cx).is_ready())
     }
+
     /// The release, if this is a hand-over whose last reply has come.
     pub fn finished_release(&mut self, cx: &mut Context<'_>) -> Option<&Job> {
         let is_over = self.unanswered() == 1 && self.has_reply(cx);

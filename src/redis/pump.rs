@@ -27,7 +27,8 @@ use crate::clock::Tick;
 /// Fewer jobs than this are not worth splitting.
 const LEAST_SPLIT: usize = 12;
 const MOST_FLIGHTS: usize = 16;
-/// Beyond this round trip the link is the limit, and holding jobs back for a fuller batch only costs.
+/// Beyond this round trip the link is the limit, and a fuller batch is worth waiting for only if it
+/// saves a `WAIT`.
 const FAR: Duration = Duration::from_micros(400);
 /// Valkey 9 can leave commands that came behind a `WAIT` unread until more arrive. So after this much
 /// silence a `PING` follows them.
@@ -120,7 +121,7 @@ impl Pump<'_> {
             match self.land(cx)? {
                 0 => break,
                 1 if !self.session.is_replicated() || self.lane.queued() == 0 => {}
-                // A hand-over: only its new holder has anything to send.
+                // Most often a hand-over, where only the new holder has anything to send.
                 2 if self.flights.is_empty() && self.lane.queued() == 0 => {}
                 _ => {
                     // Those callers are about to send again. Running after them makes one batch of it.

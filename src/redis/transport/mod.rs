@@ -252,7 +252,7 @@ impl Transport {
         matches!(self.config.topology, Topology::Cluster(_))
     }
 
-    /// The pub/sub mode, as `lua/core.lua` spells it.
+    /// The pub/sub mode, as `lua/publish.lua` spells it.
     pub(super) fn mode(&self) -> &'static str {
         match self.config.pubsub_mode {
             _ if !self.is_cluster() => "single",
