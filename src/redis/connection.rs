@@ -58,7 +58,7 @@ impl Connection {
             if config.database != 0 && matches!(purpose, Purpose::Commands | Purpose::Bulk) {
                 connection.ask("SELECT", [&*config.database.to_string()], timeout).await?;
             } else {
-                connection.ask("PING", [], timeout).await?;
+                connection.ask("PING", [""; 0], timeout).await?;
             }
             if let Some(name) = &config.client_name {
                 // Only a label, which a restricted server may refuse.
@@ -84,13 +84,13 @@ impl Connection {
     }
 
     /// Sends a command and awaits its reply. An error reply is [`Fault::Refused`].
-    pub async fn ask<const N: usize>(
+    pub async fn ask(
         &mut self,
         command: &'static str,
-        arguments: [&str; N],
+        arguments: impl IntoIterator<Item: Into<Value>>,
         timeout: Duration,
     ) -> Result<Frame, Failure> {
-        let reply = self.send(command, arguments.into_iter().map(Value::from).collect());
+        let reply = self.send(command, arguments.into_iter().map(Into::into).collect());
         match self.finish(reply, timeout).await? {
             Frame::SimpleError { data, .. } => {
                 Err(Failure::refused(format_args!("{}: {data}", self.address)))

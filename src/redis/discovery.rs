@@ -1,19 +1,18 @@
 //! Asks the servers which of them are masters, and how many replicas those have.
 
-use std::{collections::HashMap, ops::RangeInclusive, time::Duration};
+use std::ops::RangeInclusive;
 
 use fred::types::Resp3Frame as Frame;
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 
 use super::{
     Failure, Fault,
-    connection::{Connection, Purpose, data_credentials, items, number, text},
+    connection::{items, number, text},
+    contacts::Contacts,
     routes::SLOTS,
 };
 use crate::{
-    Config, Credentials,
-    clock::Tick,
+    Config,
     config::{Address, Topology},
 };
 
@@ -46,11 +45,7 @@ pub(super) struct Role {
 
 pub(super) struct Discovery<'a> {
     config: &'a Config,
-    /// For each connection and each reply.
-    pub timeout: Duration,
-    connections: Mutex<HashMap<Address, Connection>>,
-    /// The shortest time that a connection took to open.
-    pub handshake: Mutex<Duration>,
+    pub contacts: Contacts<'a>,
     /// Sentinels or cluster nodes beyond the configured ones.
     learned: Vec<Address>,
     /// The highest configuration epoch seen. A cut-off server tells of an older one.
@@ -63,9 +58,7 @@ impl<'a> Discovery<'a> {
     pub fn new(config: &'a Config) -> Self {
         Self {
             config,
-            timeout: config.connect_timeout.min(config.response_timeout),
-            connections: Mutex::default(),
-            handshake: Mutex::new(config.connect_timeout),
+            contacts: Contacts::new(config),
             learned: Vec::new(),
             epoch: 0,
             turn: 0,
@@ -88,6 +81,7 @@ impl<'a> Discovery<'a> {
 
     pub async fn role(&self, address: &Address) -> Result<Role, Failure> {
         match self
+            .contacts
             .ask(address, "INFO", ["replication"])
             .await
             .map(|info| text(&info).unwrap_or_default())
@@ -99,13 +93,13 @@ impl<'a> Discovery<'a> {
                     replicas: online as u32,
                 });
             }
-            Err(failure) if !self.is_connected(address) => return Err(failure),
+            Err(failure) if !self.contacts.is_connected(address) => return Err(failure),
             _ => {}
         }
         // Without INFO, WAIT counts the replicas that answer, and fails on a replica.
-        match self.ask(address, "WAIT", ["16", "50"]).await {
+        match self.contacts.ask(address, "WAIT", ["16", "50"]).await {
             Ok(count) => Ok(Role { is_master: true, replicas: number(&count).unwrap_or(0) }),
-            Err(failure) if !self.is_connected(address) => Err(failure),
+            Err(failure) if !self.contacts.is_connected(address) => Err(failure),
             Err(failure) => {
                 Ok(Role { is_master: !failure.cause.contains("replica inst"), replicas: 0 })
             }
@@ -130,10 +124,14 @@ impl<'a> Discovery<'a> {
     async fn sentinel(&mut self, seeds: &[Address], name: &str) -> Result<View, Failure> {
         let sentinels = self.known(seeds);
         let opinions = answers(&sentinels, async |sentinel| {
-            let state = self.ask(sentinel, "SENTINEL", ["MASTER", name]).await?;
-            let master = self.ask(sentinel, "SENTINEL", ["GET-MASTER-ADDR-BY-NAME", name]).await?;
-            let peers =
-                self.ask(sentinel, "SENTINEL", ["SENTINELS", name]).await.unwrap_or(Frame::Null);
+            let state = self.contacts.ask(sentinel, "SENTINEL", ["MASTER", name]).await?;
+            let master =
+                self.contacts.ask(sentinel, "SENTINEL", ["GET-MASTER-ADDR-BY-NAME", name]).await?;
+            let peers = self
+                .contacts
+                .ask(sentinel, "SENTINEL", ["SENTINELS", name])
+                .await
+                .unwrap_or(Frame::Null);
             let master = endpoint(&master, sentinel).ok_or_else(|| {
                 Failure::refused(format_args!("{sentinel} knows no master {name:?}"))
             })?;
@@ -171,15 +169,19 @@ impl<'a> Discovery<'a> {
             nodes.rotate_left(start);
             nodes.truncate(WITNESSES);
             self.turn += 1;
-            self.connections
-                .lock()
-                .retain(|address, _| self.learned.contains(address) || seeds.contains(address));
+            self.contacts
+                .retain(|address| self.learned.contains(address) || seeds.contains(address));
         }
         let opinions = answers(&nodes, async |node| {
             // The epoch comes first, so that the slots are at least as new as it says.
-            let info = self.ask(node, "CLUSTER", ["INFO"]).await.ok().and_then(|info| text(&info));
+            let info = self
+                .contacts
+                .ask(node, "CLUSTER", ["INFO"])
+                .await
+                .ok()
+                .and_then(|info| text(&info));
             let epoch = info.and_then(|info| field(&info, "cluster_current_epoch")?.parse().ok());
-            Ok((epoch.unwrap_or(0u64), self.ask(node, "CLUSTER", ["SLOTS"]).await?))
+            Ok((epoch.unwrap_or(0u64), self.contacts.ask(node, "CLUSTER", ["SLOTS"]).await?))
         })
         .await?;
         let views: Vec<_> = opinions
@@ -222,62 +224,6 @@ impl<'a> Discovery<'a> {
         known.sort();
         known.dedup();
         known
-    }
-
-    fn is_connected(&self, address: &Address) -> bool {
-        self.connections.lock().contains_key(address)
-    }
-
-    async fn ask<const N: usize>(
-        &self,
-        address: &Address,
-        command: &'static str,
-        arguments: [&str; N],
-    ) -> Result<Frame, Failure> {
-        let kept = self.connections.lock().remove(address);
-        let mut connection = match kept {
-            Some(connection) => connection,
-            None => self.open(address, command == "SENTINEL").await?,
-        };
-        let reply = connection.ask(command, arguments, self.timeout).await;
-        let usable = |failure: &Failure| {
-            failure.fault == Fault::Refused && !failure.cause.contains("NOAUTH")
-        };
-        if reply.as_ref().err().is_none_or(usable) {
-            self.connections.lock().insert(address.clone(), connection);
-        }
-        reply
-    }
-
-    async fn open(&self, address: &Address, is_sentinel: bool) -> Result<Connection, Failure> {
-        let started = Tick::now();
-        let open = async |purpose: Purpose<'_>| {
-            Connection::open(self.config, address, purpose, self.timeout).await
-        };
-        let connection = match &self.config.topology {
-            // As in Redisson, a sentinel gets a password only if it wants one.
-            Topology::Sentinel { credentials, .. } if is_sentinel => {
-                let mut logins = vec![Credentials::default()];
-                if let Some(own) = credentials {
-                    logins.push(own.clone());
-                } else {
-                    let data = data_credentials(self.config).await?;
-                    logins.extend([Credentials { username: None, ..data.clone() }, data]);
-                    logins.dedup();
-                }
-                let mut opened = open(Purpose::Sentinel(&logins[0])).await;
-                for login in &logins[1..] {
-                    if opened.as_ref().is_err_and(|failure| failure.fault == Fault::Refused) {
-                        opened = open(Purpose::Sentinel(login)).await;
-                    }
-                }
-                opened
-            }
-            _ => open(Purpose::Commands).await,
-        }?;
-        let mut handshake = self.handshake.lock();
-        *handshake = started.elapsed().min(*handshake);
-        Ok(connection)
     }
 }
 

@@ -6,6 +6,7 @@
 mod batch;
 mod channels;
 mod connection;
+mod contacts;
 mod discovery;
 mod failure;
 mod flight;

@@ -74,7 +74,7 @@ async fn measure_link(connection: &mut Connection) -> Duration {
     let mut fastest = Duration::MAX;
     for _ in 0..PROBES {
         let sent = Tick::now();
-        if connection.ask("PING", [], LONGEST_PROBE).await.is_err() {
+        if connection.ask("PING", [""; 0], LONGEST_PROBE).await.is_err() {
             break;
         }
         fastest = fastest.min(sent.elapsed());

@@ -30,8 +30,9 @@ async fn watch(transport: Arc<Transport>, report: oneshot::Sender<Result<Duratio
     if first.is_ok() && transport.nodes().iter().any(|node| node.replicas().is_none()) {
         first = watcher.look().await.or(first);
     }
-    let handshake = *watcher.discovery.handshake.lock();
-    watcher.discovery.timeout = watcher.discovery.timeout.min(LOOK_TIMEOUT.max(handshake * 4));
+    let contacts = &mut watcher.discovery.contacts;
+    let handshake = *contacts.handshake.lock();
+    contacts.timeout = contacts.timeout.min(LOOK_TIMEOUT.max(handshake * 4));
     let _ = report.send(first.map(|()| handshake));
     loop {
         tokio::time::sleep(transport.pace()).await;
