@@ -13,6 +13,7 @@ local core = {
   FAILED = -7, -- {FAILED, Redis's error}
   INVALID = -8, -- {INVALID, why}
   LIST = -9, -- {LIST, strings...}
+  WITHHELD = -10, -- released, and the message is left to the client (`hush` in lock.lua)
   batch = tonumber(ARGV[1]),
   clustered = ARGV[2] ~= 'single',
   announce = use('announce'),

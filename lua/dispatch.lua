@@ -8,8 +8,8 @@
 --   fence <key>     from now on, refuse this client's older batches on this name
 --   courtesy <n>    skip the operation if more than n listeners heard this batch release its key
 --
--- The plain lock's usual acquire and release are most of the work, so they need only take.lua and
--- publish.lua. Everything else goes through modules.lua.
+-- The plain lock's usual acquire and release are most of the work, so they need only take.lua,
+-- publish.lua and unheard.lua. Everything else goes through modules.lua.
 local function part(name) -- luacheck: ignore name
   -- script.rs puts the modules here
 end
@@ -36,11 +36,15 @@ while a <= last do
     take = take or part('take')
     ok, reply = pcall(take, key, ARGV[a + 1], ARGV[a + 2])
     k, a = k + 1, a + 4
-  elseif word == 'lock.release'
+  elseif (word == 'lock.release' or word == 'lock.hush')
     and (ARGV[2] == 'single' or ARGV[a + 3] ~= 'courtesy' or ARGV[a + 2] == '') -- else see lock.lua
     and try('hdel', key, ARGV[a + 1]) == 1 then
-    publish = publish or part('publish')
-    reply = ARGV[a + 2] ~= '' and publish(ARGV[a + 2], '0') or 0
+    if word == 'lock.hush' and part('unheard')(ARGV[a + 2]) then
+      reply = -10 -- core.WITHHELD
+    else
+      publish = publish or part('publish')
+      reply = ARGV[a + 2] ~= '' and publish(ARGV[a + 2], '0') or 0
+    end
     if reply > 0 then
       batch = batch or part('modules')
       batch.use('hear')(key, reply)

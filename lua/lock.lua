@@ -1,13 +1,7 @@
 -- The exclusive lock: a hash with one field, owner -> count. The dispatcher itself takes a lock that
 -- is free and releases one that is held, and calls these for every other case.
 
--- Whether this node knows that nobody listens to it on the channel.
-local function is_unheard(channel)
-  return try('pubsub', 'numsub', channel)[2] == 0
-    and (ARGV[2] == 'classic' or try('pubsub', 'shardnumsub', channel)[2] == 0)
-end
-
-return {
+local lock = {
   -- Keys: lock. Arguments: owner, lease, tombstone. Reply: 0, or BUSY.
   acquire = { 1, 3, function(key, owner, lease, tombstone)
     return use('holder').obstacle(key, owner, lease, tombstone) or use('take')(key, owner, lease)
@@ -23,7 +17,7 @@ return {
     if removed ~= 1 then
       use('core').typed(removed)
       return use('core').ABSENT
-    elseif ttl < 0 or not is_unheard(channel) then
+    elseif ttl < 0 or not use('unheard')(channel) then
       return use('announce')(key, channel, '0')
     end
     local earlier = batch.finish
@@ -35,4 +29,15 @@ return {
     end
     return 0
   end },
+
+  -- As release, but it publishes whatever it finds.
+  insist = { 1, 2, function(key, owner, channel)
+    local removed, heard = use('core').typed(try('hdel', key, owner)), use('announce')(key, channel, '0')
+    return removed == 1 and heard or use('core').ABSENT
+  end },
 }
+
+-- As release, except that the dispatcher replies WITHHELD instead of publishing if nobody listens here.
+lock.hush = lock.release
+
+return lock

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Effect, Family, Kind, LockKind, Names, Operation, Step, Traits};
+use super::{Effect, Family, Kind, LockKind, Names, Operation, Step, Traits, message::RELEASE};
 
 pub(super) const CHANNEL_PREFIX: &str = "redisson_lock__channel:";
 pub(super) const TOKEN_PREFIX: &str = "redisson_lock_token:";
@@ -38,9 +38,7 @@ pub(super) fn step(names: &Names, channel: Option<&Bytes>, owner: &Bytes, step: 
         Step::ExpireIn(lease) => {
             names.write("holder.expire_in").arg(owner).arg(lease).tombstone().arg(channel)
         }
-        Step::Release | Step::Withdraw { .. } => {
-            names.remove("lock.release").arg(owner).arg(channel)
-        }
+        Step::Release | Step::Withdraw { .. } => names.remove(RELEASE).arg(owner).arg(channel),
         Step::Count | Step::Queue(_) => names.read("query.count").arg(owner),
     }
 }

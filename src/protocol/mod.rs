@@ -4,6 +4,7 @@ mod counters;
 mod exclusive;
 mod fair;
 pub(crate) mod inspect;
+mod message;
 mod names;
 mod operation;
 mod read_write;
@@ -18,6 +19,7 @@ pub(crate) use self::{
     counters::{Latch, Permits, Receipt, Semaphore, Take, TakeIds},
     exclusive::Exclusive,
     fair::Fair,
+    message::Voice,
     names::Names,
     operation::{Effect, Operation, Reply, Word},
     read_write::{Read, Write},

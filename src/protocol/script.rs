@@ -26,6 +26,7 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let modules = modules!(
         "take",
         "publish",
+        "unheard",
         "announce",
         "hear",
         "lock",
@@ -51,7 +52,7 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "permits_rest",
         "latch"
     );
-    let parts = modules!("take", "publish", "modules").replace(MARK, modules);
+    let parts = modules!("take", "publish", "unheard", "modules").replace(MARK, modules);
     let source = include_str!("../../lua/dispatch.lua").replace(MARK, &parts);
     let digest = sha1_smol::Sha1::from(&source).digest().to_string();
     Script { source: source.into(), digest: digest.into() }

@@ -18,6 +18,8 @@ pub(super) type Passenger = (Arc<Job>, Manner);
 /// What became of one operation in a call.
 pub(super) enum Verdict {
     Ran(Reply),
+    /// It released the lock, and left the message to the client.
+    Withheld,
     /// A newer batch has fenced this one off.
     Stale,
     /// Redis's error, or one of ours that reads like it.
@@ -49,7 +51,7 @@ pub(super) fn encode(
         if let Some(listeners) = manner.courtesy {
             values.extend([word("courtesy"), Value::Integer(listeners.into())]);
         }
-        values.push(word(operation.name));
+        values.push(word(operation.name_in(manner.voice)));
         values.extend(operation.words[operation.keys..].iter().map(value));
     }
     (if load { "EVAL" } else { "EVALSHA" }, values)
@@ -88,6 +90,7 @@ fn verdict(frame: &Frame) -> Option<Verdict> {
         Frame::Number { data: -3, .. } => {
             return Some(Verdict::Error("TRYAGAIN the slot is migrating".into()));
         }
+        Frame::Number { data: -10, .. } => return Some(Verdict::Withheld),
         Frame::Array { data, .. } => match (number::<i64>(data.first()?)?, &data[1..]) {
             (-4, [ms, rust]) => Reply::Busy {
                 retry_in: number(ms).map(Duration::from_millis),

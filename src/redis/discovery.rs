@@ -1,6 +1,6 @@
 //! Asks the servers which of them are masters, and how many replicas those have.
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use fred::types::Resp3Frame as Frame;
 use futures_util::future::join_all;
@@ -194,7 +194,7 @@ impl<'a> Discovery<'a> {
             return Err(Failure::new(Fault::Unreachable, "the cluster serves no slots"));
         };
         self.advance(*epoch, views.len() * 2 > nodes.len())?;
-        self.learned.clone_from(members);
+        self.learned = members.keys().cloned().collect();
         let masters = shards.iter().map(|(address, slots)| {
             let mut others = views.iter().filter(|(_, from, _)| *from != address).peekable();
             let names_it = |(.., (masters, _)): &(_, _, Shards)| {
@@ -245,12 +245,12 @@ async fn answers<'s, T, F: Future<Output = Result<T, Failure>>>(
     worst.filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
 }
 
-/// Each master with its slots, and every node.
-type Shards = (Vec<(Address, Vec<RangeInclusive<usize>>)>, Vec<Address>);
+/// Each master with its slots, and each node with its master, which may be itself.
+type Shards = (Vec<(Address, Vec<RangeInclusive<usize>>)>, BTreeMap<Address, Address>);
 
 /// Reads the reply to `CLUSTER SLOTS`.
-fn shards(reply: &Frame, from: &Address) -> Shards {
-    let (mut masters, mut members) = (std::collections::BTreeMap::<_, Vec<_>>::new(), Vec::new());
+pub(super) fn shards(reply: &Frame, from: &Address) -> Shards {
+    let (mut masters, mut members) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for range in items(reply) {
         if let [first, last, nodes @ ..] = items(range)
             && let (Some(first), Some(last)) = (number(first), number::<usize>(last))
@@ -258,12 +258,13 @@ fn shards(reply: &Frame, from: &Address) -> Shards {
             && first <= last
             && last < SLOTS
         {
+            members.extend(
+                nodes.iter().filter_map(|node| Some((endpoint(node, from)?, master.clone()))),
+            );
             masters.entry(master).or_default().push(first..=last);
-            members.extend(nodes.iter().filter_map(|node| endpoint(node, from)));
         }
     }
-    members.sort();
-    members.dedup();
+
     (masters.into_iter().collect(), members)
 }
 
@@ -284,7 +285,7 @@ pub(super) fn announced(host: &str, port: u16, from: &Address) -> Option<Address
 }
 
 /// A value in `INFO`'s lines of `name:value`.
-fn field<'t>(info: &'t str, name: &str) -> Option<&'t str> {
+pub(super) fn field<'t>(info: &'t str, name: &str) -> Option<&'t str> {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 

@@ -21,6 +21,7 @@ use super::{
     Failure, Job, Side, Transport,
     batch::{self, Passenger, Verdict},
     connection::{Connection, number},
+    hush::{Hush, Withheld},
     routes::Node,
 };
 use crate::{
@@ -52,6 +53,8 @@ pub(super) struct Flight {
     commands: VecDeque<(Command, Awaited)>,
     /// Replies that are delivered once a replica has them.
     held: Vec<(Arc<Job>, Reply)>,
+    /// Releases that withheld their messages. They are handed on when the flight is over.
+    withheld: Vec<Arc<Job>>,
     /// How long its `WAIT` may take, if it has one.
     wait: Option<Duration>,
 }
@@ -86,6 +89,11 @@ impl<'a> Session<'a> {
         self.node.replicas() != Some(0)
     }
 
+    /// The keeper's own releases are late already, and never withhold.
+    pub fn hush(&self) -> Option<&'a Hush> {
+        self.transport.hush.as_ref().filter(|_| self.side == Side::Caller)
+    }
+
     /// Sends a batch: one call, or one per slot, and one `WAIT` for them all.
     pub fn launch(
         &mut self,
@@ -99,8 +107,13 @@ impl<'a> Session<'a> {
             Some(_) => self.transport.replica_timeout(self.side),
             None => UNCOUNTED_WAIT,
         });
-        let (commands, held) = (VecDeque::new(), Vec::new());
-        let mut flight = Flight { passengers, batch, sent: Tick::now(), commands, held, wait };
+        let (commands, held, withheld, sent) =
+            (VecDeque::new(), Vec::new(), Vec::new(), Tick::now());
+        if let Some(hush) = self.hush() {
+            let releases = passengers.iter().filter_map(|(job, _)| job.operation.unlock_channel());
+            hush.count(releases.count(), sent);
+        }
+        let mut flight = Flight { passengers, batch, sent, commands, held, withheld, wait };
         for call in self.split(&flight.passengers) {
             let passengers = flight.passengers_of(&call);
             let load = std::mem::take(&mut self.must_load);
@@ -176,11 +189,33 @@ impl<'a> Session<'a> {
                 Command::Wait(replicas) => self.waited(flight, replicas, &frame),
             }
         }
+        if flight.commands.is_empty() && !flight.withheld.is_empty() {
+            self.hand_on(std::mem::take(&mut flight.withheld), flight.sent);
+        }
         Ok(flight.commands.is_empty())
     }
 
+    /// Leaves withheld messages to the next round. If the spell is over, each release is sent again for its own.
+    fn hand_on(&self, jobs: Vec<Arc<Job>>, sent: Tick) {
+        let withheld = Withheld {
+            master: self.node.address.clone(),
+            jobs: jobs.clone(),
+            _debt: self.transport.debt(),
+        };
+        if !self.hush().is_some_and(|hush| hush.take_over(withheld, sent)) {
+            jobs.into_iter().for_each(|job| self.repeat(job, None));
+        }
+    }
+
+    /// Sends again a job that has run.
+    fn repeat(&self, job: Arc<Job>, failure: Option<&Failure>) {
+        job.bounce(true);
+        self.transport.retry(self.side, job, failure);
+    }
+
     fn called(&mut self, flight: &mut Flight, call: &Call, frame: &Frame) -> Result<(), Failure> {
-        let mut held = std::mem::take(&mut flight.held);
+        let (mut held, mut withheld) =
+            (std::mem::take(&mut flight.held), std::mem::take(&mut flight.withheld));
         let passengers = flight.passengers_of(call);
         if let Frame::SimpleError { data, .. } = frame {
             for (job, _) in passengers {
@@ -201,12 +236,18 @@ impl<'a> Session<'a> {
                         held.push((job.clone(), reply));
                     }
                     Verdict::Ran(reply) => job.answer(reply, flight.sent),
+                    Verdict::Withheld => {
+                        if replicated {
+                            job.await_replicas();
+                        }
+                        withheld.push(job.clone());
+                    }
                     Verdict::Stale => self.resend(job, None),
                     Verdict::Error(error) => self.recover(job, &error, false)?,
                 }
             }
         }
-        flight.held = held;
+        (flight.held, flight.withheld) = (held, withheld);
         Ok(())
     }
 
@@ -223,13 +264,13 @@ impl<'a> Session<'a> {
             self.transport.look_again();
         }
         let confirmed = acknowledged > 0 || self.node.lacks_wait.load(Relaxed);
-        for (job, reply) in flight.held.drain(..) {
-            if confirmed {
-                job.answer(reply, flight.sent);
-            } else {
-                let failure = replicas.map(|_| Failure::unacknowledged());
-                job.bounce(true);
-                self.transport.retry(self.side, job, failure.as_ref());
+        let held = flight.held.drain(..);
+        if confirmed {
+            held.for_each(|(job, reply)| job.answer(reply, flight.sent));
+        } else {
+            let failure = replicas.map(|_| Failure::unacknowledged());
+            for job in held.map(|(job, _)| job).chain(flight.withheld.drain(..)) {
+                self.repeat(job, failure.as_ref());
             }
         }
     }

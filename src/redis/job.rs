@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{Failure, Fault};
 use crate::{
     clock::Tick,
-    protocol::{Effect, Operation, Reply},
+    protocol::{Effect, Operation, Reply, Voice},
 };
 
 /// How often a change is repeated while no replica acknowledges it.
@@ -60,6 +60,9 @@ struct State {
     cancelled: bool,
     rescued: bool,
     awaits_replicas: bool,
+    /// Whether a caller waits for it, and whether a copy was allowed to withhold its message.
+    awaited: bool,
+    hushed: bool,
 }
 
 /// How the next copy is sent.
@@ -73,6 +76,7 @@ pub(super) struct Manner {
     pub alone: bool,
     /// After `ASKING`.
     pub asking: bool,
+    pub voice: Voice,
 }
 
 impl State {
@@ -89,6 +93,11 @@ impl Job {
     /// Makes it fence off everything that this client has sent on its name before.
     pub fn fence(&self) {
         self.state.lock().manner.fenced = true;
+    }
+
+    /// Notes that a caller will wait for this release.
+    pub fn expect(&self) {
+        self.state.lock().awaited = true;
     }
 
     pub fn yield_above(&self, listeners: u32) {
@@ -210,8 +219,8 @@ impl Job {
     }
 
     /// Notes that a copy is about to be sent, or returns `None` if none should be. A batch that is
-    /// followed by `WAIT` is `replicated`.
-    pub(super) fn depart(&self, now: Tick, replicated: bool) -> Option<Manner> {
+    /// followed by `WAIT` is `replicated`, and one that is sent during a spell is `hushing`.
+    pub(super) fn depart(&self, now: Tick, replicated: bool, hushing: bool) -> Option<Manner> {
         let mut state = self.state.lock();
         // A receipt may have expired by the time that a stalled runtime gets to the retry.
         if state.outcome.is_some()
@@ -231,6 +240,15 @@ impl Job {
                 Effect::Removes => replicated,
                 Effect::Writes | Effect::Breaks => true,
             };
+        if state.hushed && state.uncertain {
+            manner.voice = Voice::Insistent;
+        } else if hushing
+            && !state.uncertain
+            && manner.voice == Voice::Usual
+            && self.operation.unlock_channel().is_some()
+        {
+            (manner.voice, state.hushed) = (Voice::Hushed, true);
+        }
         (state.manner.courtesy, state.manner.asking) = (None, false);
         Some(manner)
     }
@@ -280,6 +298,10 @@ impl Job {
     /// Takes over the duty to wake whoever awaits it.
     pub(super) fn take_waker(&self) -> Option<Waker> {
         self.state.lock().waker.take()
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.state.lock().awaited
     }
 
     pub(super) fn is_uncertain(&self) -> bool {

@@ -138,7 +138,7 @@ impl Lane {
     }
 
     /// Moves the next batch from the queue into flight.
-    pub fn board(&self, most: usize, replicated: bool) -> Arc<[Passenger]> {
+    pub fn board(&self, most: usize, replicated: bool, hushing: bool) -> Arc<[Passenger]> {
         let mut backlog = self.0.lock();
         let (mut passengers, mut dropped) =
             (Vec::with_capacity(backlog.queued.len().min(most)), vec![]);
@@ -146,7 +146,7 @@ impl Lane {
         while let Some(job) = backlog.queued.pop_front() {
             let size = |word: &Word| if let Word::Text(text) = word { text.len() } else { 0 };
             bytes += job.operation.words.iter().map(size).sum::<usize>();
-            match job.depart(now, replicated) {
+            match job.depart(now, replicated, hushing) {
                 Some(manner) => passengers.push((job, manner)),
                 None => dropped.push(job),
             }

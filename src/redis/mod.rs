@@ -10,6 +10,7 @@ mod contacts;
 mod discovery;
 mod failure;
 mod flight;
+mod hush;
 mod job;
 mod lane;
 mod postponed;

@@ -17,6 +17,7 @@ use super::{
     Failure, Job, Side,
     connection::Connection,
     flight::{Flight, Session},
+    hush::Hush,
     lane::{Lane, MOST_JOBS},
     postponed::Postponed,
     spare::Spare,
@@ -181,7 +182,9 @@ impl Pump<'_> {
             let replicated = replicas != Some(0);
             // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
             let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
-            let passengers = self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated);
+            let hushing = self.session.hush().is_some_and(Hush::is_hushing);
+            let passengers =
+                self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated, hushing);
             if !passengers.is_empty() {
                 self.flying += passengers.len();
                 let flight = self.session.launch(cx, passengers, batch, replicas);

@@ -31,7 +31,7 @@ pub(in crate::hold) struct Parting {
 }
 
 impl Tenure {
-    fn leave(self: &Arc<Self>, keep_until: Option<Tick>) -> Parting {
+    fn leave(self: &Arc<Self>, keep_until: Option<Tick>, awaited: bool) -> Parting {
         let ended = self.live().err();
         let mut state = self.state.lock();
         state.shares -= 1;
@@ -55,16 +55,19 @@ impl Tenure {
         let ended = self.end(state, RELEASED).err();
         let job = match keep {
             Some(keep) => self.expire(keep),
-            None => self.release(lease),
+            None => self.release(lease, awaited),
         };
         Parting { tenure, job: Some(job), last, ended }
     }
 
-    fn release(self: &Arc<Self>, lease: Duration) -> Arc<Job> {
+    fn release(self: &Arc<Self>, lease: Duration, awaited: bool) -> Arc<Job> {
         let (target, tenure) = (self.target(), self.clone());
         let job =
             Job::new(target.kind.step(self.owner(), Step::Release), target.patience_for(lease));
         job.then(target.engine.transport.debt(), move |outcome| tenure.released(outcome));
+        if awaited {
+            job.expect();
+        }
         self.claim.gate.open(&target.engine).release(
             self.claim.ticket,
             &job,
@@ -124,7 +127,7 @@ impl Share {
     /// Gives up this count now. With `keep`, the hold runs out no sooner than that from now.
     pub(in crate::hold) fn part(mut self, keep: Option<Duration>) -> Parting {
         self.left = true;
-        self.tenure.leave(keep.map(|keep| Tick::now() + keep))
+        self.tenure.leave(keep.map(|keep| Tick::now() + keep), true)
     }
 
     /// Stops keeping the hold, and leaves it in Redis as it is. One that has other shares goes on.
@@ -145,7 +148,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if !self.left {
-            self.tenure.leave(None);
+            self.tenure.leave(None, false);
             self.tenure.target().engine.transport.settle_if_parting();
         }
     }

@@ -61,6 +61,9 @@ impl Transport {
     /// Fails every job, and ends every task and connection.
     pub fn stop(&self) {
         self.stopped.send_replace(true);
+        if let Some(hush) = &self.hush {
+            hush.stop();
+        }
         let nodes = std::mem::take(&mut self.routes.write().nodes);
         let mut jobs: Vec<_> = self.delayed.lock().drain(..).map(|(.., job)| job).collect();
         for node in nodes {

@@ -22,6 +22,7 @@ use super::{
     channels::Channels,
     connection::{Connection, Purpose},
     discovery::View,
+    hush::{self, Hush},
     lane,
     routes::{Node, Routes, SLOTS},
     watcher,
@@ -43,6 +44,7 @@ pub(crate) struct Transport {
     pub config: Config,
     pub(super) routes: RwLock<Routes>,
     pub(super) channels: Channels,
+    pub(super) hush: Option<Hush>,
     /// By [`Side`].
     pub(super) runtimes: [Handle; 2],
     /// Asks the watcher for a look at the topology.
@@ -64,6 +66,7 @@ pub(crate) struct Transport {
 impl Transport {
     pub fn new(config: Config, caller: Handle, keeper: Handle) -> Arc<Self> {
         Arc::new(Self {
+            hush: Hush::new(&config),
             config,
             routes: RwLock::default(),
             channels: Channels::new(),
@@ -94,6 +97,7 @@ impl Transport {
         } else {
             let _ = self.handshake.set(watcher::start(self).await?);
         }
+        self.runtime(Side::Keeper).spawn(hush::run(self.clone()));
         self.watch_for_runtime_end();
         Ok(())
     }

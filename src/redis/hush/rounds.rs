@@ -1,0 +1,108 @@
+//! The keeper's part: it asks who listens, and sends what was withheld if anybody may.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+
+use super::{
+    Hush, Phase, Withheld,
+    ledger::Ledger,
+    roster::{Doubt, Roster},
+};
+use crate::{
+    clock::Tick,
+    protocol::Voice,
+    redis::{Job, Side, Transport, contacts::Contacts},
+};
+
+/// The time between rounds, and the longest that one may take.
+const PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_ROUND: Duration = Duration::from_millis(50);
+/// The longest that the kept release waits for late messages, which may be for a shard that is down.
+const LONGEST_ANNOUNCEMENT: Duration = Duration::from_millis(100);
+/// A node that joins a shard takes longer than this to be synchronised and found by other clients.
+const ROSTER_LIFE: Duration = Duration::from_millis(200);
+
+struct Rounds<'a> {
+    transport: &'a Transport,
+    hush: &'a Hush,
+    contacts: Contacts<'a>,
+    ledger: Ledger,
+    /// The releases of the current round.
+    withheld: Vec<Withheld>,
+}
+
+/// Holds a spell whenever the client is busy and has rested from the last.
+pub(in crate::redis) async fn run(transport: Arc<Transport>) {
+    let Some(hush) = &transport.hush else { return };
+    let (contacts, ledger) = (Contacts::new(&transport.config), Ledger::default());
+    let mut rounds = Rounds { transport: &transport, hush, contacts, ledger, withheld: Vec::new() };
+    loop {
+        hush.busy.notified().await;
+        rounds.ledger.open();
+        if let Err(Doubt::Listener) = rounds.spell().await {
+            rounds.ledger.heard();
+        }
+        rounds.withheld.extend(hush.end_spell());
+        rounds.announce().await;
+        hush.stop();
+        tokio::time::sleep(rounds.ledger.rest()).await;
+        hush.state.lock().phase = Phase::default();
+    }
+}
+
+impl Rounds<'_> {
+    /// Withholds for as long as that pays and nobody listens.
+    async fn spell(&mut self) -> Result<(), Doubt> {
+        let mode = self.transport.config.pubsub_mode;
+        // The first questions open the connections, and the next show that a round can be over in time.
+        let mut roster = self.read_roster().await?;
+        roster.ask(&self.contacts, mode, &[]).await?;
+        self.round(&mut roster).await?;
+        self.hush.state.lock().phase = Phase::Hushing;
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            let began;
+            (self.withheld, began) = self.hush.begin_round();
+            if !self.withheld.is_empty() {
+                self.round(&mut roster).await?;
+            }
+            let saved = |batch: Withheld| batch.jobs.len() * roster.messages(&batch.master, mode);
+            let messages = self.withheld.drain(..).map(saved).sum();
+            if !self.ledger.book(messages, roster.nodes(), self.hush.end_round(began)) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn read_roster(&self) -> Result<Roster, Doubt> {
+        let master = fastrand::choice(self.transport.nodes()).ok_or(Doubt::Unknown)?;
+        Roster::read(&self.contacts, &master.address).await
+    }
+
+    async fn round(&self, roster: &mut Roster) -> Result<(), Doubt> {
+        let asking = async {
+            if roster.read.elapsed() > ROSTER_LIFE {
+                *roster = self.read_roster().await?;
+            }
+            roster.ask(&self.contacts, self.transport.config.pubsub_mode, &self.withheld).await
+        };
+        (Tick::now() + LONGEST_ROUND).limit(asking).await.unwrap_or(Err(Doubt::Unknown))
+    }
+
+    /// Sends each release again for its message.
+    async fn announce(&mut self) {
+        let transport = self.transport;
+        let repeat = |release: &Arc<Job>| {
+            let job = Job::new(release.operation.clone(), transport.config.watchdog_timeout);
+            job.adjust(|manner| manner.voice = Voice::Insistent);
+            job.then(transport.debt(), |_| {});
+            transport.submit(Side::Caller, &[&job]);
+            job
+        };
+        let jobs: Vec<_> = self.withheld.iter().flat_map(|batch| &batch.jobs).map(repeat).collect();
+        self.withheld.clear();
+        let sent = join_all(jobs.iter().map(|job| job.outcome()));
+        (Tick::now() + LONGEST_ANNOUNCEMENT).limit(sent).await;
+    }
+}
