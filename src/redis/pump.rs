@@ -182,7 +182,9 @@ impl Pump<'_> {
             let replicated = replicas != Some(0);
             // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
             let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
-            let hushing = self.session.hush().is_some_and(Hush::is_hushing);
+            // A caller that is alone would have to wait for the next round.
+            let hushing =
+                queued + self.flying > 1 && self.session.hush().is_some_and(Hush::is_hushing);
             let passengers =
                 self.lane.board(part.clamp(LEAST_SPLIT, MOST_JOBS), replicated, hushing);
             if !passengers.is_empty() {

@@ -9,11 +9,10 @@ const BUSY: usize = 128;
 const WINDOW: Duration = Duration::from_millis(25);
 /// About what one message to one node takes from the callers, and what one round's questions to it do.
 const MESSAGE: Duration = Duration::from_micros(3);
-const QUESTIONS: Duration = Duration::from_micros(50);
-/// The charge for a round with nothing to ask, so that a spell outlasts a lull but not the load.
-const IDLE: Duration = Duration::from_micros(500);
-const FIRST_CREDIT: Duration = Duration::from_millis(5);
-const MOST_CREDIT: Duration = Duration::from_millis(20);
+const QUESTIONS: Duration = Duration::from_micros(100);
+const FIRST_CREDIT: Duration = Duration::from_millis(10);
+const MOST_CREDIT: Duration = Duration::from_millis(60);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
@@ -50,11 +49,18 @@ impl Ledger {
         self.rest = (self.rest * 2).clamp(SHORTEST_REST, LONGEST_REST);
     }
 
+    /// The time until the next round. A caller may have to wait it out, so it grows with what was saved.
+    pub fn pause(&self) -> Duration {
+        (self.credit / 2).max(SHORTEST_PAUSE)
+    }
+
     /// Books a round that saved `messages` between nodes and for which a caller was `stalled`. Returns
     /// whether the spell should go on.
     pub fn book(&mut self, messages: usize, nodes: usize, stalled: Duration) -> bool {
         let saved = MESSAGE * messages as u32;
-        let spent = if messages == 0 { IDLE } else { QUESTIONS * nodes as u32 } + stalled;
+        // A spell should outlast a lull, but not the load.
+        let idle = if messages == 0 { self.credit / 2 } else { Duration::ZERO };
+        let spent = QUESTIONS * nodes as u32 + stalled + idle;
         self.credit = (self.credit + saved).saturating_sub(spent).min(MOST_CREDIT);
         if self.credit == MOST_CREDIT {
             self.rest = Duration::ZERO;
@@ -100,17 +106,19 @@ mod tests {
     fn it_lasts_as_long_as_the_load_and_may_begin_again_at_once() {
         let mut ledger = Ledger::default();
         ledger.open();
+        assert_eq!(ledger.pause(), ms(5));
         assert_eq!(rounds(&mut ledger, 200, ms(1)), 1000);
-        assert!((10..100).contains(&rounds(&mut ledger, 0, Duration::ZERO)));
+        assert_eq!(ledger.pause(), ms(30));
+        assert!((2..10).contains(&rounds(&mut ledger, 0, Duration::ZERO)));
         assert_eq!(ledger.rest(), Duration::ZERO);
     }
 
     #[test]
-    fn a_caller_that_waits_for_every_round_loses_about_one_in_ten_seconds() {
+    fn a_caller_that_waits_for_every_round_is_soon_left_alone() {
         let mut ledger = Ledger::default();
         for _ in 0..8 {
             ledger.open();
-            assert_eq!(rounds(&mut ledger, 64, ms(7)), 1);
+            assert!(rounds(&mut ledger, 64, ms(5)) <= 3);
         }
         assert_eq!(ledger.rest(), ms(10_000));
     }

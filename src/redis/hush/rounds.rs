@@ -15,8 +15,6 @@ use crate::{
     redis::{Job, Side, Transport, contacts::Contacts},
 };
 
-/// The time between rounds, and the longest that one may take.
-const PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_ROUND: Duration = Duration::from_millis(50);
 /// The longest that the kept release waits for late messages, which may be for a shard that is down.
 const LONGEST_ANNOUNCEMENT: Duration = Duration::from_millis(100);
@@ -61,7 +59,7 @@ impl Rounds<'_> {
         self.round(&mut roster).await?;
         self.hush.state.lock().phase = Phase::Hushing;
         loop {
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(self.ledger.pause()).await;
             let began;
             (self.withheld, began) = self.hush.begin_round();
             if !self.withheld.is_empty() {
