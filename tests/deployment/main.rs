@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 mod failover;
 mod hand_over;
+mod hush;
 mod managed;
 mod migration;
 #[path = "../rig/mod.rs"]
