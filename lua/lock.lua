@@ -35,9 +35,21 @@ local lock = {
     local removed, heard = use('core').typed(try('hdel', key, owner)), use('announce')(key, channel, '0')
     return removed == 1 and heard or use('core').ABSENT
   end },
+
+  -- No keys. Arguments: lock, owner, channel. Sends a message that was withheld. It fails on a node that
+  -- no longer serves the slot, and is then sent to the one that does.
+  tell = { 0, 3, function(_, _, _, channel)
+    if ARGV[2] ~= 'sharded' then
+      try('publish', channel, '0')
+    end
+    if ARGV[2] ~= 'classic' then
+      call('spublish', channel, '0')
+    end
+    return 0
+  end },
 }
 
--- As release, except that the dispatcher replies WITHHELD instead of publishing if nobody listens here.
+-- As release. Outside a hand-over the dispatcher replies WITHHELD instead of publishing, if nobody listens here.
 lock.hush = lock.release
 
 return lock

@@ -90,7 +90,7 @@ impl Engine {
     }
 }
 
-/// Holds and unanswered releases keep the engine alive, so nothing is left to do.
+/// Holds, unanswered releases and unsent messages keep the engine alive, so nothing is left to do.
 impl Drop for Engine {
     fn drop(&mut self) {
         self.transport.stop();

@@ -42,6 +42,7 @@ impl Keeper {
     }
 
     pub fn keep(self, engine: &Arc<Engine>) {
+        engine.transport.set_owner(Arc::<Engine>::downgrade(engine));
         let _ = self.start.send((Arc::downgrade(engine), engine.transport.clone()));
     }
 }

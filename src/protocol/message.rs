@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 
-use super::{Operation, Word};
+use super::{Effect, Operation, Word};
 
 pub(super) const RELEASE: &str = "lock.release";
 
 /// How one copy of a release treats its message.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) enum Voice {
     #[default]
     Usual,
@@ -26,6 +26,12 @@ impl Operation {
             }
             _ => None,
         }
+    }
+
+    /// Sends the message that this release withheld. It is routed by the lock but declares no key, since
+    /// an absent one would be redirected during a migration, away from those who listen.
+    pub fn late_message(&self) -> Self {
+        Self { name: "lock.tell", keys: 0, effect: Effect::Reads, ..self.clone() }
     }
 
     pub fn name_in(&self, voice: Voice) -> &'static str {

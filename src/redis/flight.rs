@@ -21,7 +21,7 @@ use super::{
     Failure, Job, Side, Transport,
     batch::{self, Passenger, Verdict},
     connection::{Connection, number},
-    hush::{Hush, Withheld},
+    hush::Hush,
     routes::Node,
 };
 use crate::{
@@ -89,9 +89,9 @@ impl<'a> Session<'a> {
         self.node.replicas() != Some(0)
     }
 
-    /// The keeper's own releases are late already, and never withhold.
+    /// Only a cluster gains from hushing, and the keeper's releases are late already.
     pub fn hush(&self) -> Option<&'a Hush> {
-        self.transport.hush.as_ref().filter(|_| self.side == Side::Caller)
+        (self.transport.is_cluster() && self.side == Side::Caller).then_some(&self.transport.hush)
     }
 
     /// Sends a batch: one call, or one per slot, and one `WAIT` for them all.
@@ -190,27 +190,9 @@ impl<'a> Session<'a> {
             }
         }
         if flight.commands.is_empty() && !flight.withheld.is_empty() {
-            self.hand_on(std::mem::take(&mut flight.withheld), flight.sent);
+            self.transport.owe_messages(&self.node.address, &flight.withheld, flight.sent);
         }
         Ok(flight.commands.is_empty())
-    }
-
-    /// Leaves withheld messages to the next round. If the spell is over, each release is sent again for its own.
-    fn hand_on(&self, jobs: Vec<Arc<Job>>, sent: Tick) {
-        let withheld = Withheld {
-            master: self.node.address.clone(),
-            jobs: jobs.clone(),
-            _debt: self.transport.debt(),
-        };
-        if !self.hush().is_some_and(|hush| hush.take_over(withheld, sent)) {
-            jobs.into_iter().for_each(|job| self.repeat(job, None));
-        }
-    }
-
-    /// Sends again a job that has run.
-    fn repeat(&self, job: Arc<Job>, failure: Option<&Failure>) {
-        job.bounce(true);
-        self.transport.retry(self.side, job, failure);
     }
 
     fn called(&mut self, flight: &mut Flight, call: &Call, frame: &Frame) -> Result<(), Failure> {
@@ -270,7 +252,8 @@ impl<'a> Session<'a> {
         } else {
             let failure = replicas.map(|_| Failure::unacknowledged());
             for job in held.map(|(job, _)| job).chain(flight.withheld.drain(..)) {
-                self.repeat(job, failure.as_ref());
+                job.bounce(true);
+                self.transport.retry(self.side, job, failure.as_ref());
             }
         }
     }

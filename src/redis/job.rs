@@ -60,9 +60,10 @@ struct State {
     cancelled: bool,
     rescued: bool,
     awaits_replicas: bool,
-    /// Whether a caller waits for it, and whether a copy was allowed to withhold its message.
-    awaited: bool,
+    /// Whether a copy was allowed to withhold its message.
     hushed: bool,
+    awaited: bool,
+    embargoed: bool,
 }
 
 /// How the next copy is sent.
@@ -77,6 +78,16 @@ pub(super) struct Manner {
     /// After `ASKING`.
     pub asking: bool,
     pub voice: Voice,
+}
+
+/// Keeps a job's outcome from its caller until this is dropped, or the caller's deadline passes.
+pub(super) struct Embargo(Arc<Job>);
+
+impl Drop for Embargo {
+    fn drop(&mut self) {
+        self.0.state.lock().embargoed = false;
+        self.0.take_waker().into_iter().for_each(Waker::wake);
+    }
 }
 
 impl State {
@@ -95,9 +106,9 @@ impl Job {
         self.state.lock().manner.fenced = true;
     }
 
-    /// Notes that a caller will wait for this release.
-    pub fn expect(&self) {
-        self.state.lock().awaited = true;
+    /// Notes whether a caller waits for this release.
+    pub fn set_awaited(&self, awaited: bool) {
+        self.state.lock().awaited = awaited;
     }
 
     pub fn yield_above(&self, listeners: u32) {
@@ -133,7 +144,7 @@ impl Job {
     pub fn outcome(&self) -> impl Future<Output = Outcome> {
         poll_fn(|cx| {
             let mut state = self.state.lock();
-            if let Some(outcome) = &state.outcome {
+            if let Some(outcome) = state.outcome.as_ref().filter(|_| !state.embargoed) {
                 return Poll::Ready(outcome.clone());
             }
             state.waker = Some(cx.waker().clone());
@@ -144,10 +155,11 @@ impl Job {
     /// The outcome, or what keeps it if there is none by `deadline`. The job goes on.
     pub async fn outcome_by(&self, deadline: Tick) -> Outcome {
         deadline.limit(self.outcome()).await.unwrap_or_else(|| {
-            let absent_at = self.state.lock().absent_at;
-            absent_at
-                .map(|sent| Answer { reply: Reply::Absent, sent, repeated: true })
-                .ok_or_else(|| self.overdue())
+            let state = self.state.lock();
+            let absent = |sent| Ok(Answer { reply: Reply::Absent, sent, repeated: true });
+            let known = state.outcome.clone().or(state.absent_at.map(absent));
+            drop(state);
+            known.unwrap_or_else(|| Err(self.overdue()))
         })
     }
 
@@ -198,7 +210,8 @@ impl Job {
         let outcome = outcome(&state);
         let sequel = state.sequel.take().map(|sequel| (sequel, outcome.clone()));
         state.outcome = Some(outcome);
-        let (waker, _debt) = (state.waker.take(), state.debt.take());
+        let embargoed = state.embargoed;
+        let (waker, _debt) = (state.waker.take_if(|_| !embargoed), state.debt.take());
         drop(state);
         if let Some((sequel, outcome)) = sequel {
             sequel(&outcome);
@@ -242,11 +255,7 @@ impl Job {
             };
         if state.hushed && state.uncertain {
             manner.voice = Voice::Insistent;
-        } else if hushing
-            && !state.uncertain
-            && manner.voice == Voice::Usual
-            && self.operation.unlock_channel().is_some()
-        {
+        } else if hushing && !state.uncertain && self.operation.unlock_channel().is_some() {
             (manner.voice, state.hushed) = (Voice::Hushed, true);
         }
         (state.manner.courtesy, state.manner.asking) = (None, false);
@@ -300,8 +309,13 @@ impl Job {
         self.state.lock().waker.take()
     }
 
-    pub(super) fn is_awaited(&self) -> bool {
-        self.state.lock().awaited
+    /// `None` unless a caller waits for it, and will go on waiting.
+    pub(super) fn embargo(self: &Arc<Self>) -> Option<Embargo> {
+        let mut state = self.state.lock();
+        (state.awaited && state.outcome.is_none()).then(|| {
+            state.embargoed = true;
+            Embargo(self.clone())
+        })
     }
 
     pub(super) fn is_uncertain(&self) -> bool {

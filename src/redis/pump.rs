@@ -182,7 +182,7 @@ impl Pump<'_> {
             let replicated = replicas != Some(0);
             // One part is with Redis, one here and one on its way. Each WAIT stops Redis, though.
             let part = if replicated { queued } else { (queued + self.flying).div_ceil(3) };
-            // A caller that is alone would have to wait for the next round.
+            // With no other call to take its place, a release would have to wait for the next round.
             let hushing =
                 queued + self.flying > 1 && self.session.hush().is_some_and(Hush::is_hushing);
             let passengers =

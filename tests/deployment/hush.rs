@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use redisson_lock::{Client, Guard, PubSubMode};
 use testkit::{
     Deployment, Fault, Options, Recorder, Relay, Server, Trap, eventually, eventually_async,
@@ -65,8 +65,14 @@ async fn hold(client: &Client, names: impl IntoIterator<Item = String>) -> Vec<G
 impl Scene<'_> {
     /// Releases a burst of other locks, and then a trickle until a spell has begun or seems not to.
     async fn provoke(&self) {
+        self.provoke_after(|_| {}).await;
+    }
+
+    /// Calls `prepare` with the name, once the other locks are held.
+    async fn provoke_after(&self, prepare: impl FnOnce(&str)) {
         let names = (0..400).map(|number| format!("{{{}}}{number}", self.name));
         let mut trickle = hold(&self.client, names).await;
+        prepare(&self.name);
         let hushed = self.relay.watch(&["lock.hush"]);
         drop(trickle.split_off(200));
         while !hushed.is_sprung() && !trickle.is_empty() {
@@ -145,7 +151,7 @@ async fn a_listener_on_the_locks_own_node_hears_it_at_once() {
     for listen in &families[..1 + usize::from(has_sharded_pubsub(&redis))] {
         let play = async |mut scene: Scene<'_>| {
             let mut listener = listen(redis.master_of(&scene.name), &scene.channel);
-            let (hushed, late) = (scene.watch("lock.hush"), scene.watch("lock.insist"));
+            let (hushed, late) = (scene.watch("lock.hush"), scene.watch("lock.tell"));
             scene.provoke().await;
             scene.unlock().await;
             assert_eq!(listener.take(), ["0"]);
@@ -162,7 +168,7 @@ async fn if_a_node_is_silent_the_message_is_sent_before_the_last_unlock_returns(
     let stage = Stage::new(&redis);
     let play = async |mut scene: Scene<'_>| {
         let lost = stage.relay.on_request(&["NUMSUB", &scene.channel], Fault::DropRequest);
-        let (hushed, late) = (scene.watch("lock.hush"), scene.watch("lock.insist"));
+        let (hushed, late) = (scene.watch("lock.hush"), scene.watch("lock.tell"));
         scene.provoke().await;
         let started = Instant::now();
         scene.unlock().await;
@@ -216,18 +222,64 @@ async fn a_release_that_lands_after_its_spell_is_announced() {
 }
 
 #[tokio::test]
-async fn shutdown_waits_for_the_messages_of_dropped_guards() {
+async fn the_messages_of_dropped_guards_outlast_the_client() {
+    let redis = Deployment::cluster();
+    let stage = Stage::new(&redis);
+    for shuts_down in [true, false] {
+        let play = async |mut scene: Scene<'_>| {
+            let (mut listener, asked) = (stage.far_listener(&scene), scene.watch("NUMSUB"));
+            scene.provoke().await;
+            scene.guards.clear();
+            if shuts_down {
+                scene.client.shutdown().await;
+            }
+            drop(scene);
+            assert_hears(&mut listener).await;
+            asked.is_sprung()
+        };
+        stage.until("a round finds the listener", play).await;
+    }
+}
+
+#[tokio::test]
+async fn an_unlock_that_was_given_up_does_not_take_the_place_of_the_last_one() {
     let redis = Deployment::cluster();
     let stage = Stage::new(&redis);
     let play = async |mut scene: Scene<'_>| {
-        let (mut listener, asked) = (stage.far_listener(&scene), scene.watch("NUMSUB"));
+        let (hushed, asked) = (scene.watch("lock.hush"), scene.watch("NUMSUB"));
+        let late = scene.watch("lock.tell");
         scene.provoke().await;
-        scene.guards.clear();
-        scene.client.shutdown().await;
-        assert_hears(&mut listener).await;
+        let started = Instant::now();
+        let (beside, guard) = (scene.guards.pop().unwrap(), scene.guards.pop().unwrap());
+        let (unlocked, ()) = tokio::join!(biased; guard.unlock(), async {
+            assert!(beside.unlock().now_or_never().is_none());
+        });
+        unlocked.unwrap();
+        assert!(
+            !hushed.is_sprung()
+                || asked.is_sprung()
+                || late.is_sprung()
+                || started.elapsed() >= ms(100)
+        );
         asked.is_sprung()
     };
-    stage.until("a round finds the listener", play).await;
+    stage.until("a round asks about the release", play).await;
+}
+
+#[tokio::test]
+async fn a_late_message_reaches_the_shard_that_a_slot_is_leaving() {
+    let redis = Deployment::cluster();
+    let stage = Stage::new(&redis);
+    let listen = if has_sharded_pubsub(&redis) { Recorder::sharded } else { Recorder::classic };
+    let play = async |mut scene: Scene<'_>| {
+        let mut listener = listen(redis.replicas_of(&scene.name)[0], &scene.channel);
+        let late = scene.watch("lock.tell");
+        scene.provoke_after(|name| _ = redis.begin_migration(name)).await;
+        scene.unlock().await;
+        assert_hears(&mut listener).await;
+        late.is_sprung()
+    };
+    stage.until("a message is sent late", play).await;
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ pub(in crate::hold) struct Parting {
 }
 
 impl Tenure {
-    fn leave(self: &Arc<Self>, keep_until: Option<Tick>, awaited: bool) -> Parting {
+    fn leave(self: &Arc<Self>, keep_until: Option<Tick>) -> Parting {
         let ended = self.live().err();
         let mut state = self.state.lock();
         state.shares -= 1;
@@ -55,19 +55,17 @@ impl Tenure {
         let ended = self.end(state, RELEASED).err();
         let job = match keep {
             Some(keep) => self.expire(keep),
-            None => self.release(lease, awaited),
+            None => self.release(lease),
         };
         Parting { tenure, job: Some(job), last, ended }
     }
 
-    fn release(self: &Arc<Self>, lease: Duration, awaited: bool) -> Arc<Job> {
+    fn release(self: &Arc<Self>, lease: Duration) -> Arc<Job> {
         let (target, tenure) = (self.target(), self.clone());
         let job =
             Job::new(target.kind.step(self.owner(), Step::Release), target.patience_for(lease));
         job.then(target.engine.transport.debt(), move |outcome| tenure.released(outcome));
-        if awaited {
-            job.expect();
-        }
+        job.set_awaited(true);
         self.claim.gate.open(&target.engine).release(
             self.claim.ticket,
             &job,
@@ -127,7 +125,7 @@ impl Share {
     /// Gives up this count now. With `keep`, the hold runs out no sooner than that from now.
     pub(in crate::hold) fn part(mut self, keep: Option<Duration>) -> Parting {
         self.left = true;
-        self.tenure.leave(keep.map(|keep| Tick::now() + keep), true)
+        self.tenure.leave(keep.map(|keep| Tick::now() + keep))
     }
 
     /// Stops keeping the hold, and leaves it in Redis as it is. One that has other shares goes on.
@@ -148,9 +146,15 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if !self.left {
-            self.tenure.leave(None, false);
+            self.tenure.leave(None);
             self.tenure.target().engine.transport.settle_if_parting();
         }
+    }
+}
+
+impl Drop for Parting {
+    fn drop(&mut self) {
+        self.job.iter().for_each(|job| job.set_awaited(false));
     }
 }
 

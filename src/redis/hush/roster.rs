@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use fred::types::Value;
 use futures_util::future::try_join_all;
 
-use super::Withheld;
+use super::late::Withheld;
 use crate::{
     PubSubMode,
     clock::Tick,

@@ -2,28 +2,25 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
-
 use super::{
-    Hush, Phase, Withheld,
+    Phase,
+    late::{self, Withheld},
     ledger::Ledger,
     roster::{Doubt, Roster},
 };
 use crate::{
     clock::Tick,
-    protocol::Voice,
-    redis::{Job, Side, Transport, contacts::Contacts},
+    redis::{Transport, contacts::Contacts},
 };
 
 const LONGEST_ROUND: Duration = Duration::from_millis(50);
-/// The longest that the kept release waits for late messages, which may be for a shard that is down.
-const LONGEST_ANNOUNCEMENT: Duration = Duration::from_millis(100);
+
 /// A node that joins a shard takes longer than this to be synchronised and found by other clients.
 const ROSTER_LIFE: Duration = Duration::from_millis(200);
 
 struct Rounds<'a> {
     transport: &'a Transport,
-    hush: &'a Hush,
+
     contacts: Contacts<'a>,
     ledger: Ledger,
     /// The releases of the current round.
@@ -32,18 +29,18 @@ struct Rounds<'a> {
 
 /// Holds a spell whenever the client is busy and has rested from the last.
 pub(in crate::redis) async fn run(transport: Arc<Transport>) {
-    let Some(hush) = &transport.hush else { return };
+    let hush = &transport.hush;
     let (contacts, ledger) = (Contacts::new(&transport.config), Ledger::default());
-    let mut rounds = Rounds { transport: &transport, hush, contacts, ledger, withheld: Vec::new() };
+    let mut rounds = Rounds { transport: &transport, contacts, ledger, withheld: Vec::new() };
     loop {
         hush.busy.notified().await;
         rounds.ledger.open();
         if let Err(Doubt::Listener) = rounds.spell().await {
             rounds.ledger.heard();
         }
-        rounds.withheld.extend(hush.end_spell());
-        rounds.announce().await;
-        hush.stop();
+        let (mut withheld, kept) = hush.end_spell();
+        withheld.append(&mut rounds.withheld);
+        late::send(transport.clone(), withheld, kept).await;
         tokio::time::sleep(rounds.ledger.rest()).await;
         hush.state.lock().phase = Phase::default();
     }
@@ -52,22 +49,22 @@ pub(in crate::redis) async fn run(transport: Arc<Transport>) {
 impl Rounds<'_> {
     /// Withholds for as long as that pays and nobody listens.
     async fn spell(&mut self) -> Result<(), Doubt> {
-        let mode = self.transport.config.pubsub_mode;
+        let (hush, mode) = (&self.transport.hush, self.transport.config.pubsub_mode);
         // The first questions open the connections, and the next show that a round can be over in time.
         let mut roster = self.read_roster().await?;
         roster.ask(&self.contacts, mode, &[]).await?;
         self.round(&mut roster).await?;
-        self.hush.state.lock().phase = Phase::Hushing;
+        hush.state.lock().phase = Phase::Hushing;
         loop {
             tokio::time::sleep(self.ledger.pause()).await;
             let began;
-            (self.withheld, began) = self.hush.begin_round();
+            (self.withheld, began) = hush.begin_round();
             if !self.withheld.is_empty() {
                 self.round(&mut roster).await?;
             }
             let saved = |batch: Withheld| batch.jobs.len() * roster.messages(&batch.master, mode);
             let messages = self.withheld.drain(..).map(saved).sum();
-            if !self.ledger.book(messages, roster.nodes(), self.hush.end_round(began)) {
+            if !self.ledger.book(messages, roster.nodes(), hush.end_round(began)) {
                 return Ok(());
             }
         }
@@ -86,21 +83,5 @@ impl Rounds<'_> {
             roster.ask(&self.contacts, self.transport.config.pubsub_mode, &self.withheld).await
         };
         (Tick::now() + LONGEST_ROUND).limit(asking).await.unwrap_or(Err(Doubt::Unknown))
-    }
-
-    /// Sends each release again for its message.
-    async fn announce(&mut self) {
-        let transport = self.transport;
-        let repeat = |release: &Arc<Job>| {
-            let job = Job::new(release.operation.clone(), transport.config.watchdog_timeout);
-            job.adjust(|manner| manner.voice = Voice::Insistent);
-            job.then(transport.debt(), |_| {});
-            transport.submit(Side::Caller, &[&job]);
-            job
-        };
-        let jobs: Vec<_> = self.withheld.iter().flat_map(|batch| &batch.jobs).map(repeat).collect();
-        self.withheld.clear();
-        let sent = join_all(jobs.iter().map(|job| job.outcome()));
-        (Tick::now() + LONGEST_ANNOUNCEMENT).limit(sent).await;
     }
 }

@@ -1,7 +1,7 @@
 //! How a transport ends without leaving a release unsent.
 
 use std::{
-    sync::{Arc, atomic::Ordering::SeqCst},
+    sync::{Arc, Weak, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
@@ -14,7 +14,20 @@ use crate::{
 /// The longest that the end of a runtime waits for releases to be sent.
 const PARTING_WAIT: Duration = Duration::from_secs(2);
 
+/// A debt that also keeps the transport from being stopped by the end of its owner.
+pub(in crate::redis) struct Anchor {
+    _debt: Option<Arc<()>>,
+    _owner: Option<Arc<dyn Send + Sync>>,
+}
+
 impl Transport {
+    pub fn set_owner(&self, owner: Weak<dyn Send + Sync>) {
+        let _ = self.owner.set(owner);
+    }
+
+    pub(in crate::redis) fn anchor(&self) -> Anchor {
+        Anchor { _debt: self.debt(), _owner: self.owner.get().and_then(Weak::upgrade) }
+    }
     pub(super) fn watch_for_runtime_end(self: &Arc<Self>) {
         let end = RuntimeEnd(self.clone());
         self.runtimes[Side::Caller as usize].spawn(async move {
@@ -61,9 +74,7 @@ impl Transport {
     /// Fails every job, and ends every task and connection.
     pub fn stop(&self) {
         self.stopped.send_replace(true);
-        if let Some(hush) = &self.hush {
-            hush.stop();
-        }
+        self.hush.discard();
         let nodes = std::mem::take(&mut self.routes.write().nodes);
         let mut jobs: Vec<_> = self.delayed.lock().drain(..).map(|(.., job)| job).collect();
         for node in nodes {

@@ -5,7 +5,7 @@ mod timeouts;
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, AtomicI64, Ordering::SeqCst},
     },
     time::Duration,
@@ -17,6 +17,7 @@ use tokio::{
     sync::{Notify, watch},
 };
 
+pub(super) use self::ending::Anchor;
 use super::{
     Failure, Job,
     channels::Channels,
@@ -44,7 +45,7 @@ pub(crate) struct Transport {
     pub config: Config,
     pub(super) routes: RwLock<Routes>,
     pub(super) channels: Channels,
-    pub(super) hush: Option<Hush>,
+    pub(super) hush: Hush,
     /// By [`Side`].
     pub(super) runtimes: [Handle; 2],
     /// Asks the watcher for a look at the topology.
@@ -54,6 +55,8 @@ pub(crate) struct Transport {
     batches: AtomicI64,
     /// Cloned into each job that the process should not end without.
     debts: Arc<()>,
+    /// Whatever stops it by being dropped.
+    owner: OnceLock<Weak<dyn Send + Sync>>,
     /// How long the first connection took: a measure of the link.
     handshake: OnceLock<Duration>,
     closed: OnceLock<&'static str>,
@@ -66,8 +69,8 @@ pub(crate) struct Transport {
 impl Transport {
     pub fn new(config: Config, caller: Handle, keeper: Handle) -> Arc<Self> {
         Arc::new(Self {
-            hush: Hush::new(&config),
             config,
+            hush: Hush::default(),
             routes: RwLock::default(),
             channels: Channels::new(),
             runtimes: [caller, keeper],
@@ -75,6 +78,7 @@ impl Transport {
             delayed: Mutex::default(),
             batches: AtomicI64::new(1),
             debts: Arc::default(),
+            owner: OnceLock::new(),
             handshake: OnceLock::new(),
             closed: OnceLock::new(),
             parting: AtomicBool::new(false),
@@ -97,7 +101,9 @@ impl Transport {
         } else {
             let _ = self.handshake.set(watcher::start(self).await?);
         }
-        self.runtime(Side::Keeper).spawn(hush::run(self.clone()));
+        if self.is_cluster() {
+            self.runtime(Side::Keeper).spawn(hush::run(self.clone()));
+        }
         self.watch_for_runtime_end();
         Ok(())
     }
