@@ -63,6 +63,12 @@ function core.fence(tombstone)
   end
 end
 
+-- A full server refuses commands that can take memory, unless the script has begun to write. This begins
+-- with a removal of nothing, for an operation that only replaces what is there.
+function core.despite_oom(remove, key)
+  call(remove, key, '')
+end
+
 -- Gives a key at least `ms` to live. Returns whether the key exists.
 function core.raise(key, ms)
   local ttl = call('pttl', key)

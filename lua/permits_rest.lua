@@ -23,6 +23,7 @@ local function moving(raise_only)
       -- Waiters sleep until the deadline that they were told.
       use('offer')(key, channel, 1)
     end
+    core.despite_oom('zrem', granted)
     return permits.set_lease(granted, list, lease, raise_only and 'gt' or 'xx')
   end }
 end

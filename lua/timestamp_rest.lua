@@ -27,6 +27,7 @@ local function changing(change)
     if not count then
       return core.ABSENT
     end
+    core.despite_oom('hdel', core.key(2))
     return core.stale(tombstone) and core.STALE or timestamp.write(key, owner, change(ms, count, argument))
   end }
 end

@@ -145,10 +145,9 @@ async fn every_step_survives_a_script_flush() {
 async fn a_full_server_refuses_new_holds_but_renews_and_releases_old_ones() {
     let redis = Deployment::single();
     let client = connect_leasing(&redis.url(), secs(4)).await;
-    // A timestamp lock is renewed by writing its value, which a full server refuses.
-    let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::Timestamp);
+
     let mut holds = Vec::new();
-    for lock in kinds.map(|kind| kind.lock(&client, &kind.name("old"))) {
+    for lock in Kind::ALL.map(|kind| kind.lock(&client, &kind.name("old"))) {
         holds.push((lock.lock().await.unwrap(), lock));
     }
     let seats = client.get_semaphore("seats");
