@@ -3,9 +3,9 @@ local core, once, permits = use('core'), use('once'), use('permits')
 local reap, split = permits.reap, permits.split
 
 -- The ms until the first of the permits ends, or nil unless all of them are live.
-local function time_left(list)
+local function time_left(granted, list)
   local first = math.huge
-  for _, score in ipairs(call('zmscore', core.key(2), unpack(list))) do
+  for _, score in ipairs(call('zmscore', granted, unpack(list))) do
     first = math.min(first, tonumber(score) or 0)
   end
   return first > use('now') and (first == permits.NEVER and math.huge or first - use('now')) or nil
@@ -16,7 +16,7 @@ end
 local function moving(raise_only)
   return { 2, 4, function(key, ids, lease, tombstone, channel)
     local list, _, granted = split(ids), reap(key, channel)
-    local left = time_left(list)
+    local left = time_left(granted, list)
     if not left or core.stale(tombstone) then
       return left and core.STALE or core.ABSENT
     elseif not raise_only and lease ~= '-1' and tonumber(lease) < left then
@@ -29,18 +29,20 @@ local function moving(raise_only)
 end
 
 return {
+  time_left = time_left,
+
   renew = moving(true),
   expire_in = moving(false),
 
   -- Arguments: ids. Reply: 1, or ABSENT unless all are live.
   count = { 2, 1, function(_, ids)
-    return time_left(split(ids)) and 1 or core.ABSENT
+    return time_left(core.key(2), split(ids)) and 1 or core.ABSENT
   end },
 
   -- Arguments: id, channel. Reply: the ms left, -1 for never, or ABSENT.
   remaining = { 2, 2, function(key, id, channel)
     reap(key, channel)
-    local left = time_left({ id })
+    local left = time_left(core.key(2), { id })
     return left == math.huge and '-1' or left or core.ABSENT
   end },
 

@@ -101,12 +101,15 @@ return {
     if unfit then
       return unfit
     end
-    local old, lease = tonumber(call('hget', key, owner)), call('pttl', timeout_key(tag, owner, 1))
-    if lease <= 0 then
-      return core.is_moving(tombstone) and core.MOVING or core.ABSENT
-    end
-    for n = old + 1, core.is_moving(tombstone) and 0 or tonumber(count) do
-      call('set', timeout_key(tag, owner, n), '1', 'px', lease)
+    local old = tonumber(call('hget', key, owner))
+    if not core.is_moving(tombstone) then
+      local lease = call('pttl', timeout_key(tag, owner, 1))
+      if lease <= 0 then
+        return core.ABSENT
+      end
+      for n = old + 1, tonumber(count) do
+        call('set', timeout_key(tag, owner, n), '1', 'px', lease)
+      end
     end
     for n = count + 1, old do
       try('del', timeout_key(tag, owner, n))

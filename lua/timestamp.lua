@@ -15,15 +15,20 @@ local function recorded(key, owner)
   end
 end
 
-local function write(key, owner, ms, count)
-  local record, value = KEYS[batch.first_key + 1], string.format('%.0f', ms)
+-- Writes the record, and returns the lock's value.
+local function note(record, owner, ms, count)
+  local value = string.format('%.0f', ms)
   call('hset', record, 'owner', owner, 'value', value, 'count', count)
   call('pexpireat', record, string.format('%.0f', ms + 60000))
-  call('set', key, value)
-  return 0
+  return value
+end
+
+local function write(key, owner, ms, count)
+  return call('set', key, note(KEYS[batch.first_key + 1], owner, ms, count)) and 0
 end
 
 return {
+  note = note,
   recorded = recorded,
   write = write,
 

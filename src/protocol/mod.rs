@@ -7,6 +7,7 @@ pub(crate) mod inspect;
 mod message;
 mod names;
 mod operation;
+mod parts;
 mod read_write;
 mod script;
 mod timestamp;

@@ -61,6 +61,12 @@ impl Operation {
     }
 }
 
+impl From<&Self> for Word {
+    fn from(word: &Self) -> Self {
+        word.clone()
+    }
+}
+
 impl From<&Bytes> for Word {
     fn from(text: &Bytes) -> Self {
         Self::Text(text.clone())

@@ -30,6 +30,11 @@ impl Keys {
     }
 }
 
+/// As `lua/rw.lua` names it.
+pub(super) fn first_timeout_key(tag: &[u8], owner: &[u8]) -> Bytes {
+    [tag, b":", owner, b":rwlock_timeout:1"].concat().into()
+}
+
 pub(crate) struct Read(Keys);
 
 impl Read {

@@ -50,7 +50,8 @@ pub(crate) static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
         "semaphore_rest",
         "permits",
         "permits_rest",
-        "latch"
+        "latch",
+        "apart"
     );
     let parts = modules!("take", "publish", "unheard", "modules").replace(MARK, modules);
     let source = include_str!("../../lua/dispatch.lua").replace(MARK, &parts);

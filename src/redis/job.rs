@@ -33,7 +33,7 @@ pub(crate) struct Answer {
 pub(crate) struct Job {
     pub operation: Operation,
     /// For how long after its submission it is retried.
-    patience: Duration,
+    pub(super) patience: Duration,
     state: Mutex<State>,
 }
 
@@ -269,6 +269,12 @@ impl Job {
         state.uncertain |= may_have_run;
         state.unanswered |= may_have_run;
         state.awaits_replicas = false;
+    }
+
+    /// Notes that a part of it may have run and will never answer.
+    pub(super) fn doubt(&self) {
+        let mut state = self.state.lock();
+        (state.uncertain, state.unanswered) = (true, true);
     }
 
     /// Notes that the master has answered, so that a delay from here on is the replicas'.

@@ -13,6 +13,7 @@ mod flight;
 mod hush;
 mod job;
 mod lane;
+mod parts;
 mod postponed;
 mod pump;
 mod recovery;

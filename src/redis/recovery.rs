@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use super::{Failure, Job, flight::Session};
+use super::{Failure, Job, Side, flight::Session, parts};
 use crate::config::Address;
 
 impl Session<'_> {
@@ -46,6 +46,17 @@ impl Session<'_> {
                 self.resend(job, Some(&refused()));
                 return Err(refused());
             }
+            _ if is_migrating(code, error) && parts::are_due(job) => {
+                job.bounce(false);
+                let (transport, failure) =
+                    (self.transport.clone(), Failure::unreachable(server, error));
+                self.transport.runtime(Side::Keeper).spawn(parts::run(
+                    transport,
+                    self.side,
+                    job.clone(),
+                    failure,
+                ));
+            }
             _ if is_passing(code, error) => {
                 self.transport.look_again();
                 self.resend(job, Some(&Failure::unreachable(server, error)));
@@ -69,10 +80,15 @@ impl Session<'_> {
     }
 }
 
+/// A script is told the second when it reaches for a key that has left.
+fn is_migrating(code: &str, error: &str) -> bool {
+    code == "TRYAGAIN" || error.contains("non local key")
+}
+
 fn is_passing(code: &str, error: &str) -> bool {
-    matches!(code, "TRYAGAIN" | "LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN")
-        // What a script is told when it reaches for a key of a slot that is migrating.
-        || ["non local key", "hash slot", "cluster is down"].iter().any(|text| error.contains(text))
+    is_migrating(code, error)
+        || matches!(code, "LOADING" | "BUSY" | "MASTERDOWN" | "CLUSTERDOWN")
+        || ["hash slot", "cluster is down"].iter().any(|text| error.contains(text))
 }
 
 /// Reads `MOVED <slot> <host>:<port>`. An empty host is that of the server that said so.

@@ -1,8 +1,10 @@
 //! Slots that move between masters: MOVED, ASK and TRYAGAIN.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
-use redisson_lock::{Error, Owner};
-use testkit::{Migration, Server, eventually_async};
+use redisson_lock::{Error, Hold, Owner};
+use testkit::{Deployment, Migration, Server, eventually_async};
 
 use crate::cluster::{has_sharded_pubsub, unreplicated};
 use crate::rig::{
@@ -79,6 +81,99 @@ async fn holds_on_both_sides_of_one_migration_are_renewed_re_entered_and_release
         }
     })
     .await;
+}
+
+/// Moves either the lock or its other key, and leaves the migration there.
+fn part_keys<'a>(redis: &'a Deployment, name: &str, lock_first: bool) -> Migration<'a> {
+    let keys = redis.keys().into_iter().filter(|key| key.contains(name));
+    let moving: Vec<_> = keys.filter(|key| (key == name) == lock_first).collect();
+    let migration = redis.begin_migration(name);
+    assert_eq!(moving.len(), 1, "{moving:?}");
+    migration.move_key(&moving[0]);
+    migration
+}
+
+const LEASE: Duration = secs(4);
+
+/// Waits until the lease that the hold has now would have run out.
+async fn outlive_lease(hold: &Hold) {
+    if let Ok(lost) = tokio::time::timeout(LEASE + ms(200), hold.lost()).await {
+        panic!("{lost}");
+    }
+}
+
+#[tokio::test]
+async fn a_hold_whose_keys_are_apart_is_renewed_re_entered_and_released() {
+    let redis = unreplicated();
+    let client = connect_leasing(&redis.url(), LEASE).await;
+    let cases = [Kind::Read, Kind::Timestamp].map(|kind| [(kind, true), (kind, false)]).concat();
+    let case = async |(kind, lock_first): (Kind, bool)| {
+        let name = kind.name(&format!("{lock_first}"));
+        let lock = kind.lock(&client, &name).with_owner(&Owner::new());
+        let guard = lock.lock().await.unwrap();
+        let migration = part_keys(&redis, &name, lock_first);
+        let inner = lock.try_lock_for(secs(10)).await.unwrap();
+        outlive_lease(&guard).await;
+        assert_eq!(inner.hold_count().await.unwrap(), 2, "{name}");
+        for node in [migration.source, migration.target] {
+            assert_eq!(node.keys().iter().filter(|key| key.contains(&name)).count(), 1, "{name}");
+        }
+        inner.unlock().await.unwrap();
+        guard.unlock().await.unwrap();
+        migration.finish();
+        kind.rival(&client, &name).try_lock().await.unwrap().unlock().await.unwrap();
+    };
+    join_all(cases.into_iter().map(case)).await;
+}
+
+#[tokio::test]
+async fn a_permit_whose_keys_are_apart_is_renewed_and_released() {
+    let redis = unreplicated();
+    let client = connect_leasing(&redis.url(), LEASE).await;
+    let case = async |(name, counter_first)| {
+        let seats = client.get_permit_expirable_semaphore(name);
+        seats.try_set_permits(3).await.unwrap();
+        let (kept, given_back) = (seats.acquire(1).await.unwrap(), seats.acquire(2).await.unwrap());
+        // The receipt of `try_set_permits` is a third key.
+        for receipt in redis.keys().iter().filter(|key| key.contains(name) && key.contains(":rl:"))
+        {
+            redis.cmd(name, &["DEL", receipt]);
+        }
+        let migration = part_keys(&redis, name, counter_first);
+        outlive_lease(&kept).await;
+        given_back.release().await.unwrap();
+        migration.finish();
+        assert_eq!(seats.available_permits().await.unwrap(), 2);
+        kept.release().await.unwrap();
+        assert_eq!(seats.available_permits().await.unwrap(), 3);
+    };
+    join_all([("seats", true), ("desks", false)].map(case)).await;
+}
+
+#[tokio::test]
+async fn a_timestamp_hold_whose_keys_are_apart_leaves_another_holders_value_alone() {
+    let redis = unreplicated();
+    let client = connect_leasing(&redis.url(), LEASE).await;
+    let guard = client.get_timestamp_lock("job").lock().await.unwrap();
+    let other = redis.cmd("job", &["INCR", "job"]).int().to_string();
+    let migration = part_keys(&redis, "job", false);
+    soon("the hold is lost", guard.lost()).await;
+    assert!(guard.unlock().await.is_err());
+    assert_eq!(migration.source.cmd(&["GET", "job"]).text(), other);
+}
+
+#[tokio::test]
+async fn a_read_hold_whose_keys_are_apart_is_lost_with_either() {
+    let redis = unreplicated();
+    let client = connect_leasing(&redis.url(), LEASE).await;
+    let case = async |(name, lock_first)| {
+        let guard = Kind::Read.lock(&client, name).lock().await.unwrap();
+        let migration = part_keys(&redis, name, lock_first);
+        let key = migration.source.keys().into_iter().find(|key| key.contains(name)).unwrap();
+        migration.source.cmd(&["DEL", &key]);
+        assert_fails!(guard.extend(secs(60)).await, Error::Lost { .. });
+    };
+    join_all([("book", true), ("page", false)].map(case)).await;
 }
 
 #[tokio::test]
