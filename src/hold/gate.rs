@@ -264,9 +264,9 @@ impl Entry<'_> {
     }
 
     /// The lookout's visit. Returns whether it needs another.
-    pub fn look_out(&mut self, is_due: impl Fn(Tick) -> bool) -> bool {
+    pub fn look_out(&mut self, now: Tick, moment: Duration) -> bool {
         let line = self.line();
-        let Some((job, _)) = line.unasked.take_if(|(_, since)| is_due(*since)) else {
+        let Some((job, _)) = line.unasked.take_if(|(_, since)| now - *since >= moment) else {
             return line.unasked.is_some();
         };
         // With a later job the front has been answered, and has a pause of its own.

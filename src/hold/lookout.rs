@@ -17,7 +17,7 @@ pub(super) fn post(engine: &Arc<Engine>, gate: &Arc<Gate>) {
         loop {
             tokio::time::sleep(MOMENT).await;
             let Some(engine) = weak.upgrade() else { return };
-            if !gate.open(&engine).look_out(|granted| Tick::now() - granted >= MOMENT) {
+            if !gate.open(&engine).look_out(Tick::now(), MOMENT) {
                 return;
             }
         }

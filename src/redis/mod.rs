@@ -14,6 +14,7 @@ mod hush;
 mod job;
 mod lane;
 mod parts;
+mod polling;
 mod postponed;
 mod pump;
 mod recovery;

@@ -4,24 +4,20 @@ use std::{
     collections::VecDeque,
     future::poll_fn,
     pin::{Pin, pin},
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
     time::Duration,
 };
 
-use tokio::{
-    runtime::Handle,
-    time::{Instant, Sleep},
-};
+use tokio::time::{Instant, Sleep};
 
 use super::{
-    Failure, Job, Side,
+    Failure, Side,
     connection::Connection,
     flight::{Flight, Session},
     hush::Hush,
     lane::{Lane, MOST_JOBS},
-    postponed::Postponed,
+    polling::Polling,
     spare::Spare,
-    vigil::Vigil,
 };
 use crate::clock::Tick;
 
@@ -36,8 +32,6 @@ const FAR: Duration = Duration::from_micros(400);
 const PROD: Duration = Duration::from_millis(20);
 const PROBES: usize = 4;
 const LONGEST_PROBE: Duration = Duration::from_millis(5);
-/// The longest that a vigil keeps one of the runtime's threads at a stretch.
-const STINT: Duration = Duration::from_micros(100);
 
 /// Sends batches and delivers their replies, until the connection fails.
 pub(super) async fn serve(mut session: Session<'_>, lane: &Lane) -> Failure {
@@ -46,7 +40,6 @@ pub(super) async fn serve(mut session: Session<'_>, lane: &Lane) -> Failure {
     }
     lane.connected(session.connection.abort_handle());
     let may_poll = session.transport.config.busy_polling && session.node.address.is_local();
-    let has_siblings = Handle::current().metrics().num_workers() > 1;
     let timer = pin!(tokio::time::sleep(Duration::ZERO));
     let mut pump = Pump {
         session,
@@ -57,10 +50,8 @@ pub(super) async fn serve(mut session: Session<'_>, lane: &Lane) -> Failure {
         timing: false,
         behind_wait: false,
         yielded: false,
-        releaser: Postponed::new(),
         spare: Spare::default(),
-        vigil: may_poll.then(Vigil::default),
-        stint: if has_siblings { STINT } else { Duration::ZERO },
+        polling: may_poll.then(Polling::new),
     };
     poll_fn(|cx| match pump.poll(cx) {
         Ok(()) => Poll::Pending,
@@ -100,20 +91,20 @@ struct Pump<'a> {
     behind_wait: bool,
     /// Whether it has just let the callers that it woke run.
     yielded: bool,
-    vigil: Option<Vigil>,
-    /// Zero unless another thread can read the reply meanwhile.
-    stint: Duration,
-    /// Whoever awaits the release of the last hand-over in a vigil. It is woken once the next batch is
-    /// written, since a second thread that ran it sooner would take the core that Redis needs.
-    releaser: Postponed,
+    polling: Option<Polling>,
 }
 
 impl Pump<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if !self.releaser.is_pending() {
-            self.linger();
-        } else if !self.flights.is_empty() || self.lane.queued() == 0 {
-            self.releaser.wake();
+        let wanted = self.wanted();
+        if let Some(polling) = &mut self.polling {
+            if polling.releaser.is_pending() {
+                if !self.flights.is_empty() || self.lane.queued() == 0 {
+                    polling.releaser.wake();
+                }
+            } else if let Some(flight) = self.flights.front_mut() {
+                polling.linger(flight, || self.lane.queued() >= wanted);
+            }
         }
         loop {
             if std::mem::take(&mut self.yielded) {
@@ -133,32 +124,10 @@ impl Pump<'_> {
             }
         }
         self.send(cx)?;
-        if self.is_vigilant() || self.releaser.is_pending() {
-            // Asks to be polled again once the runtime has run all else, and has looked for I/O.
-            let _ = pin!(tokio::task::yield_now()).poll(cx);
+        if let Some(polling) = &self.polling {
+            polling.stay_awake(cx);
         }
         self.watch_for_silence(cx)
-    }
-
-    fn is_vigilant(&self) -> bool {
-        self.vigil.as_ref().is_some_and(|vigil| vigil.is_kept(Tick::now()))
-    }
-
-    /// During a vigil, waits a stint for a reply or a job, giving way to any other thread.
-    fn linger(&mut self) {
-        let mut until = None;
-        // `land` and `send` come next, and register the task's own waker.
-        let mut cx = Context::from_waker(Waker::noop());
-        while self.is_vigilant()
-            && self.flights.front_mut().is_some_and(|flight| !flight.has_reply(&mut cx))
-            && self.lane.queued() < self.wanted()
-        {
-            std::thread::yield_now();
-            let now = Tick::now();
-            if now >= *until.get_or_insert(now + self.stint) {
-                break;
-            }
-        }
     }
 
     fn send(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
@@ -190,7 +159,7 @@ impl Pump<'_> {
             if !passengers.is_empty() {
                 self.flying += passengers.len();
                 let flight = self.session.launch(cx, passengers, batch, replicas);
-                if let Some(vigil) = &mut self.vigil {
+                if let Some(Polling { vigil, .. }) = &mut self.polling {
                     vigil.sent(flight.sent, flight.sent - self.session.last_reply, self.flying);
                 }
                 self.spare.count(flight.unanswered());
@@ -218,10 +187,9 @@ impl Pump<'_> {
 
     /// Delivers what has come back of the oldest flight. Returns its number of jobs once it is over.
     fn land(&mut self, cx: &mut Context<'_>) -> Result<usize, Failure> {
-        let postpones = !self.stint.is_zero() && self.is_vigilant();
         let Some(flight) = self.flights.front_mut() else { return Ok(0) };
-        if postpones && let Some(waker) = flight.finished_release(cx).and_then(Job::take_waker) {
-            self.releaser.put_off(waker, cx);
+        if let Some(polling) = &mut self.polling {
+            polling.put_off_releaser(flight, cx);
         }
         if !self.session.poll_flight(cx, flight)? {
             return Ok(0);
@@ -231,7 +199,7 @@ impl Pump<'_> {
         self.flights.pop_front();
         self.lane.landed();
         self.flying -= delivered;
-        if let Some(vigil) = &mut self.vigil {
+        if let Some(Polling { vigil, .. }) = &mut self.polling {
             vigil.landed(round_trip, self.flights.is_empty());
         }
         Ok(delivered)
