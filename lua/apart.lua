@@ -2,14 +2,13 @@
 -- one key. parts.rs has their order, and passes on the numbers that they reply with.
 local core = use('core')
 
--- The expiry of the timestamp lock, if it is `value`. Another value may be that of a renewal of this hold
--- that has yet to be recorded, so the caller must start again.
-local function stamp(key, value)
-  local found = call('get', key)
-  if found and found ~= value then
-    error({ core.BUSY, -1, 0 })
+-- The reply unless the timestamp lock's `value` is live and the owner's. If the lock is here after all,
+-- it may have been renewed since it was read, and the caller must start again.
+local function unfit(record, owner, value, key)
+  local found = call('hmget', record, 'owner', 'value', value)
+  if found[1] ~= owner or found[2] ~= value and found[3] ~= owner or value + 0 < use('now') then
+    return try('exists', key) == 1 and { core.YIELDED } or core.ABSENT
   end
-  return tonumber(found)
 end
 
 return {
@@ -39,35 +38,50 @@ return {
     return live and 0 or core.ABSENT
   end },
 
-  -- Keys: a timestamp lock's record. Arguments: owner, field. Reply: its number, or ABSENT.
-  recall = { 1, 2, function(record, owner, field)
-    local found = call('hmget', record, 'owner', field)
-    return found[1] == owner and found[2] or core.ABSENT
+  -- Keys: timestamp lock. Reply: its value, or ABSENT.
+  value = { 1, 0, function(key)
+    return select(2, use('timestamp_rest').expiry(key)) or core.ABSENT
   end },
 
-  -- Keys: timestamp lock. Arguments: value, lease, tombstone. Reply: the new value, or ABSENT.
-  restamp = { 1, 3, function(key, value, lease, tombstone)
-    local ms, now = stamp(key, value), use('now')
-    if not ms or ms < now then
+  -- The next three have the record as their key, and start with the arguments owner, value, lock.
+  -- They may reply as `unfit` does.
+
+  -- Reply: the count.
+  count = { 1, 3, function(record, owner, value, key)
+    return unfit(record, owner, value, key) or call('hget', record, 'count')
+  end },
+
+  -- Arguments: ..., count, tombstone. Reply: 0.
+  recount = { 1, 5, function(record, owner, value, key, count, tombstone)
+    return unfit(record, owner, value, key) or core.stale(tombstone) and core.STALE
+      or call('hset', record, 'count', count)
+  end },
+
+  -- Arguments: ..., lease. Reply: the lock's next value. It is recorded as the owner's before it is
+  -- written, so the hold is known whether or not that happens.
+  plan = { 1, 4, function(record, owner, value, key, lease)
+    local reply = unfit(record, owner, value, key)
+    if reply then
+      return reply
+    end
+    local ms = math.max(value + 0, use('now') + lease)
+    value = string.format('%.0f', ms)
+    call('hset', record, value, owner)
+    core.raise(record, string.format('%.0f', ms + 60000 - use('now')))
+    return value
+  end },
+
+  -- Keys: timestamp lock. Arguments: value, the next value or '' for none, tombstone.
+  -- Reply: 0, ABSENT, or YIELDED if it has another value by now.
+  swap = { 1, 3, function(key, value, next_value, tombstone)
+    local found = call('get', key)
+    if found ~= value then
+      return found and { core.YIELDED } or core.ABSENT
+    elseif next_value == '' then
+      return call('del', key) and 0
+    elseif value + 0 < use('now') then
       return core.ABSENT
     end
-    value = string.format('%.0f', math.max(ms, now + lease))
-    return core.stale(tombstone) and core.STALE or call('set', key, value) and value
-  end },
-
-  -- Keys: timestamp lock. Arguments: value. Reply: 0, or ABSENT.
-  unstamp = { 1, 1, function(key, value)
-    return stamp(key, value) and call('del', key) and 0 or core.ABSENT
-  end },
-
-  -- Keys: record. Arguments: owner, the new value, the new count or ''. Reply: 0, or ABSENT.
-  -- A renewal only raises the value, so a late copy changes nothing.
-  note = { 1, 3, function(record, owner, value, count)
-    local found = call('hmget', record, 'owner', 'value', 'count')
-    if found[1] ~= owner then
-      return core.ABSENT
-    end
-    local ms = math.max(value + 0, found[2] + 0)
-    return use('timestamp').note(record, owner, ms, count == '' and found[3] or count) and 0
+    return core.stale(tombstone) and core.STALE or call('set', key, next_value) and 0
   end },
 }

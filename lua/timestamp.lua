@@ -1,34 +1,29 @@
 -- Takes and releases the timestamp lock: a string whose value is its expiry in Unix ms.
 --
 -- Two callers can arrive at the same value, so a value does not prove whose it is. A private hash,
--- every operation's second key, records the Rust holder: owner, value and count.
+-- every operation's second key, records the Rust holder: owner, value and count. A renewal in parts
+-- (apart.lua) adds a field instead, from the new value to the owner.
 
 -- The count and expiry of the owner's hold, as text, if the value is still its own, even when past.
 local function recorded(key, owner)
   local record = call('hmget', KEYS[batch.first_key + 1], 'owner', 'value', 'count')
   if record[1] == owner then
     local value = try('get', key)
-    if value == record[2] then
+    if value == record[2] or use('core').typed(value) and call('hget', KEYS[batch.first_key + 1], value) == owner then
       return record[3], value
     end
-    use('core').typed(value)
   end
 end
 
--- Writes the record, and returns the lock's value.
-local function note(record, owner, ms, count)
-  local value = string.format('%.0f', ms)
+local function write(key, owner, ms, count)
+  local record, value = KEYS[batch.first_key + 1], string.format('%.0f', ms)
   call('hset', record, 'owner', owner, 'value', value, 'count', count)
   call('pexpireat', record, string.format('%.0f', ms + 60000))
-  return value
-end
-
-local function write(key, owner, ms, count)
-  return call('set', key, note(KEYS[batch.first_key + 1], owner, ms, count)) and 0
+  call('set', key, value)
+  return 0
 end
 
 return {
-  note = note,
   recorded = recorded,
   write = write,
 

@@ -38,8 +38,8 @@ local function describe(key)
   if not ms or ms < now then
     return core.ABSENT
   end
-  local record = call('hmget', core.key(2), 'owner', 'value', 'count')
-  local ours = record[2] == text
+  local record = call('hmget', core.key(2), 'owner', 'value', 'count', text)
+  local ours = record[1] and (record[2] == text or record[4] == record[1])
   return { core.LIST, string.format('%.0f', ms - now), ours and record[1] or text, ours and record[3] or '1' }
 end
 

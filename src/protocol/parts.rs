@@ -1,9 +1,6 @@
 //! How a hold is kept and released while a migration has left its two keys on different nodes:
 //! `lua/apart.lua`.
 
-use std::time::Duration;
-
-use bytes::Bytes;
 use smallvec::smallvec;
 
 use super::{Effect, Operation, Word, read_write::first_timeout_key};
@@ -17,12 +14,6 @@ impl Operation {
             Self { name, words, keys: 1, effect, tombstone }
         };
         let write = |key, name| on(key, name, Effect::Writes);
-        let recall = |record, owner: &Word, field| {
-            on(record, "apart.recall", Effect::Reads).arg(owner).arg(&Bytes::from_static(field))
-        };
-        let restamp = |key, value: i64, lease: Word| {
-            write(key, "apart.restamp").arg(value).arg(lease).tombstone()
-        };
         Some(match (self.name, &self.words[..], found) {
             // The timeout key comes first, or another reader's release could lower the hash's TTL again.
             ("rw.read_renew", [_, Word::Text(owner), lease, _, Word::Text(tag)], []) => {
@@ -40,28 +31,27 @@ impl Operation {
                 on(granted, "apart.end_permits", Effect::Removes).arg(ids).arg(channel)
             }
 
-            // The record says which value is the owner's, the lock must have it, and the record follows.
+            // The lock's value is read, the record vouches for it, and it is changed if it is still there.
             (
                 "timestamp.renew" | "timestamp.set_count" | "timestamp.count" | "timestamp.release",
-                [_, record, owner, ..],
+                [key, ..],
                 [],
-            ) => recall(record, owner, b"value"),
-            ("timestamp.release", [key, ..], &[value]) => {
-                on(key, "apart.unstamp", Effect::Removes).arg(value)
+            ) => on(key, "apart.value", Effect::Reads),
+            ("timestamp.count" | "timestamp.release", [key, record, owner], &[value]) => {
+                on(record, "apart.count", Effect::Reads).arg(owner).arg(value).arg(key)
             }
-            ("timestamp.renew", [key, _, _, lease, _], &[value]) => {
-                restamp(key, value, lease.into())
+            ("timestamp.set_count", [key, record, owner, count, _], &[value]) => {
+                write(record, "apart.recount").arg(owner).arg(value).arg(key).arg(count).tombstone()
             }
-            ("timestamp.set_count" | "timestamp.count", [key, ..], &[value]) => {
-                restamp(key, value, Duration::ZERO.into())
+            ("timestamp.renew", [key, record, owner, lease, _], &[value]) => {
+                write(record, "apart.plan").arg(owner).arg(value).arg(key).arg(lease)
             }
-            ("timestamp.renew", [_, record, owner, ..], &[_, value]) => {
-                write(record, "apart.note").arg(owner).arg(value).arg(None)
+            ("timestamp.renew", [key, ..], &[value, next]) => {
+                write(key, "apart.swap").arg(value).arg(next).tombstone()
             }
-            ("timestamp.set_count", [_, record, owner, count, _], &[_, value]) => {
-                write(record, "apart.note").arg(owner).arg(value).arg(count)
+            ("timestamp.release", [key, ..], &[value, _]) => {
+                on(key, "apart.swap", Effect::Removes).arg(value).arg(None).tombstone()
             }
-            ("timestamp.count", [_, record, owner], [_, _]) => recall(record, owner, b"count"),
             _ => return None,
         })
     }

@@ -33,7 +33,7 @@ pub(crate) struct Answer {
 pub(crate) struct Job {
     pub operation: Operation,
     /// For how long after its submission it is retried.
-    pub(super) patience: Duration,
+    patience: Duration,
     state: Mutex<State>,
 }
 
@@ -315,7 +315,7 @@ impl Job {
         self.state.lock().waker.take()
     }
 
-    /// `None` unless a caller waits for it, and will go on waiting.
+    /// `None` unless a caller is waiting for it.
     pub(super) fn embargo(self: &Arc<Self>) -> Option<Embargo> {
         let mut state = self.state.lock();
         (state.awaited && state.outcome.is_none()).then(|| {
@@ -326,6 +326,10 @@ impl Job {
 
     pub(super) fn is_uncertain(&self) -> bool {
         self.state.lock().uncertain
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.state.lock().cancelled
     }
 
     pub(super) fn is_in_flight(&self) -> bool {

@@ -13,26 +13,57 @@ pub(super) fn are_due(job: &Job) -> bool {
         && job.operation.part(&[]).is_some()
 }
 
-/// Answers a job that is not in flight, or sends it again on `side` as one that met `failure`.
-pub(super) async fn run(transport: Arc<Transport>, side: Side, job: Arc<Job>, failure: Failure) {
-    let (mut found, mut first_sent) = (Vec::new(), Tick::NEVER);
-    while let Some(operation) = job.operation.part(&found) {
-        let part = Job::new(operation, job.patience);
-        transport.submit(Side::Keeper, &[&part]);
-        let outcome = part.outcome().await;
-        if outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated) {
-            job.doubt();
+/// Answers a job whose copy met `failure`, or sends it again on `side`. That copy counts as in flight
+/// until then.
+pub(super) fn start(transport: &Arc<Transport>, side: Side, job: &Arc<Job>, failure: Failure) {
+    let run = Run { transport: transport.clone(), side, job: job.clone(), failure };
+    transport.runtime(Side::Keeper).spawn(run.parts());
+}
+
+struct Run {
+    transport: Arc<Transport>,
+    side: Side,
+    job: Arc<Job>,
+    failure: Failure,
+}
+
+impl Run {
+    async fn parts(mut self) {
+        let (transport, job) = (&self.transport, &self.job);
+        let (mut found, mut first_sent) = (Vec::new(), Tick::NEVER);
+        while !job.is_cancelled() {
+            let Some(operation) = job.operation.part(&found) else {
+                return job.answer(Reply::Done(found.pop().unwrap_or_default()), first_sent);
+            };
+            let part = Job::new(operation, transport.config.response_timeout);
+            transport.submit(Side::Keeper, &[&part]);
+            let outcome = part.outcome().await;
+            if outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated) {
+                job.doubt();
+            }
+            match outcome {
+                Ok(Answer { reply: Reply::Done(number), sent, .. }) => {
+                    found.push(number);
+                    first_sent = first_sent.min(sent);
+                }
+                Ok(Answer { reply: Reply::Yielded, .. }) => break,
+                Ok(answer) => return job.answer(answer.reply, answer.sent),
+                Err(failure) => {
+                    self.failure = failure;
+                    break;
+                }
+            }
         }
-        match outcome {
-            Ok(Answer { reply: Reply::Done(number), sent, .. }) => {
-                found.push(number);
-                first_sent = first_sent.min(sent);
-            }
-            Ok(Answer { reply: Reply::Absent, sent, .. }) => {
-                return job.answer(Reply::Absent, sent);
-            }
-            other => return transport.retry(side, job, Some(&other.err().unwrap_or(failure))),
+        job.bounce(false);
+        transport.retry(self.side, job.clone(), Some(&self.failure));
+    }
+}
+
+/// The job is in no lane, so nobody else would fail it when the keeper ends.
+impl Drop for Run {
+    fn drop(&mut self) {
+        if self.transport.is_stopped() {
+            self.job.discard(self.failure.clone());
         }
     }
-    job.answer(Reply::Done(found.pop().unwrap_or_default()), first_sent);
 }

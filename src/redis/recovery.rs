@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use super::{Failure, Job, Side, flight::Session, parts};
+use super::{Failure, Job, flight::Session, parts};
 use crate::config::Address;
 
 impl Session<'_> {
@@ -47,15 +47,7 @@ impl Session<'_> {
                 return Err(refused());
             }
             _ if is_migrating(code, error) && parts::are_due(job) => {
-                job.bounce(false);
-                let (transport, failure) =
-                    (self.transport.clone(), Failure::unreachable(server, error));
-                self.transport.runtime(Side::Keeper).spawn(parts::run(
-                    transport,
-                    self.side,
-                    job.clone(),
-                    failure,
-                ));
+                parts::start(self.transport, self.side, job, Failure::unreachable(server, error));
             }
             _ if is_passing(code, error) => {
                 self.transport.look_again();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use redisson_lock::{Error, Hold, Owner};
-use testkit::{Deployment, Migration, Server, eventually_async};
+use testkit::{Deployment, Fault, Migration, Relay, Server, eventually_async};
 
 use crate::cluster::{has_sharded_pubsub, unreplicated};
 use crate::rig::{
@@ -157,9 +157,33 @@ async fn a_timestamp_hold_whose_keys_are_apart_leaves_another_holders_value_alon
     let guard = client.get_timestamp_lock("job").lock().await.unwrap();
     let other = redis.cmd("job", &["INCR", "job"]).int().to_string();
     let migration = part_keys(&redis, "job", false);
-    soon("the hold is lost", guard.lost()).await;
-    assert!(guard.unlock().await.is_err());
+    assert_fails!(guard.extend(secs(60)).await, Error::Lost { .. });
+    assert_fails!(guard.unlock().await, Error::Lost { .. });
     assert_eq!(migration.source.cmd(&["GET", "job"]).text(), other);
+}
+
+#[tokio::test]
+async fn a_timestamp_renewal_in_parts_survives_the_loss_of_any_request_or_reply() {
+    let redis = unreplicated();
+    let relay = Relay::in_front_of(&redis);
+    let client = connect(&relay.url()).await;
+    for part in ["apart.value", "apart.plan", "apart.swap"] {
+        for fault in [Fault::CutBeforeRequest, Fault::CutBeforeReply] {
+            let name = format!("{part}:{fault:?}");
+            let lock = client.get_timestamp_lock(&name);
+            let guard = lock.lock().await.unwrap();
+            // With the part's key on the source, no redirect comes before the fault.
+            let migration = part_keys(&redis, &name, part == "apart.plan");
+            let trap = relay.on_request(&[part], fault);
+            guard.extend(secs(600)).await.unwrap();
+            assert!(trap.is_sprung());
+            migration.finish();
+            assert!(lock.remaining_lease().await.unwrap().unwrap() > secs(500), "{name}");
+            assert_eq!(guard.hold_count().await.unwrap(), 1, "{name}");
+            guard.unlock().await.unwrap();
+            assert!(!lock.is_locked().await.unwrap(), "{name}");
+        }
+    }
 }
 
 #[tokio::test]

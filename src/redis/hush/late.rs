@@ -31,7 +31,7 @@ impl Withheld {
     }
 }
 
-/// Sends one message on each of their channels, and then lets the caller that was `kept` go on.
+/// Sends one message on each of their channels. The caller that was `kept` waits a while for that.
 pub(super) async fn send(
     transport: Arc<Transport>,
     withheld: Vec<Withheld>,
@@ -44,7 +44,12 @@ pub(super) async fn send(
     for release in by_channel.into_values() {
         let job = Job::new(release.late_message(), transport.config.watchdog_timeout);
         let anchor = transport.anchor();
-        job.then(None, move |_| drop(anchor));
+        job.then(transport.debt(), move |outcome| {
+            if let Err(failure) = outcome {
+                tracing::debug!(cause = %failure.cause, "a withheld message could not be sent");
+            }
+            drop(anchor);
+        });
         transport.submit(Side::Keeper, &[&job]);
         jobs.push(job);
     }

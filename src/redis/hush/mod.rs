@@ -33,7 +33,7 @@ struct State {
     phase: Phase,
     unasked: Vec<Withheld>,
     /// The latest release that somebody awaits, and since when. Its caller waits until its round is
-    /// over or a later one takes its place, so no message is owed once every `unlock()` has returned.
+    /// over or a later one takes its place, so a process may exit after its last `unlock()`.
     kept: Option<(Embargo, Tick)>,
 }
 
