@@ -147,10 +147,11 @@ impl Subscriber<'_> {
             for group in unwanted.chunks(GROUP) {
                 self.unsubscribe(connection, group).await?;
             }
+            let idle = self.subscribed.is_empty() && self.node.inbox.mail.lock().names.is_empty();
             tokio::select! {
                 () = self.node.inbox.posted.notified() => {}
                 failure = connection.ended() => return Err(failure),
-                () = tokio::time::sleep(HEARTBEAT), if !self.subscribed.is_empty() => {
+                () = tokio::time::sleep(HEARTBEAT), if !idle => {
                     self.barrier(connection).await?;
                 }
             }
@@ -175,6 +176,7 @@ impl Subscriber<'_> {
         let new: Vec<_> =
             names.iter().filter(|&name| !self.subscribed.contains_key(name)).cloned().collect();
         let mut families = vec![Families::default(); new.len()];
+        let mut misplaced = HashSet::new();
         if self.sharded && !new.is_empty() {
             let replies = join_all(
                 new.iter()
@@ -183,10 +185,11 @@ impl Subscriber<'_> {
             let replies =
                 connection.finish(async { replies.await.into_iter().collect() }, self.timeout());
             let replies: Vec<Frame> = replies.await?;
-            for (families, reply) in families.iter_mut().zip(replies) {
+            for ((families, name), reply) in families.iter_mut().zip(&new).zip(replies) {
                 match reply {
-                    Frame::SimpleError { data, .. } if data.starts_with("MOVED") => {
-                        self.transport.look_again()
+                    Frame::SimpleError { data, .. } if is_misplaced(&data) => {
+                        self.transport.look_again();
+                        misplaced.extend((!self.classic).then(|| name.clone()));
                     }
                     Frame::SimpleError { data, .. } => {
                         self.sharded &= !data.starts_with("ERR unknown")
@@ -204,11 +207,17 @@ impl Subscriber<'_> {
                         && self.subscribe_classic(connection, std::slice::from_ref(name)).await?;
             }
         }
-        self.subscribed.extend(new.into_iter().zip(families));
+        self.subscribed
+            .extend(new.into_iter().zip(families).filter(|(name, _)| !misplaced.contains(name)));
         for (name, channel) in
             names.iter().filter_map(|name| Some((name, self.transport.channels.get(name)?)))
         {
-            let families = self.subscribed.get(name).copied().unwrap_or_default();
+            let Some(&families) = self.subscribed.get(name) else {
+                if self.is_wanted(name) {
+                    channel.cut_off();
+                }
+                continue;
+            };
             channel.subscribed(u32::from(families.classic) + u32::from(families.sharded));
             if channel.news().denied {
                 self.transport.channels.denial.call_once(|| {
@@ -217,6 +226,8 @@ impl Subscriber<'_> {
                 });
             }
         }
+        // Tried again at the next heartbeat, in case the routes stay as they are.
+        self.node.inbox.mail.lock().names.extend(misplaced);
         Ok(())
     }
 
@@ -280,6 +291,11 @@ impl Subscriber<'_> {
     fn timeout(&self) -> Duration {
         self.transport.response_timeout(Side::Caller)
     }
+}
+
+/// Whether an error says that the node does not serve the channel's slot at present.
+fn is_misplaced(error: &str) -> bool {
+    error.starts_with("MOVED") || error.starts_with("CLUSTERDOWN")
 }
 
 /// Channel names are made of names, which are text.

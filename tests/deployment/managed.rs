@@ -1,12 +1,17 @@
 //! What managed services do to Redis, imitated.
 
+use std::net::SocketAddr;
 use std::sync::{LazyLock, Mutex};
 
 use futures_util::future::join_all;
-use redisson_lock::Error;
-use testkit::{Deployment, Options, Server, Topology, eventually};
+use redisson_lock::{Error, PubSubMode};
+use testkit::{
+    Deployment, Fault, Options, Relay, Reply, Topology, Trap, eventually, eventually_async,
+    key_slot,
+};
 
-use crate::rig::{assert_fails, config, connect, connect_with, ms, secs};
+use crate::cluster::{has_sharded_pubsub, unreplicated};
+use crate::rig::{assert_fails, config, connect, connect_with, listeners, ms, secs, soon};
 use crate::workout;
 
 const REPLICATED: Topology = Topology::Replicated { replicas: 1 };
@@ -25,7 +30,7 @@ impl std::io::Write for Warnings {
 }
 
 /// Starts recording. The result counts the warnings that name `server` and have a text.
-fn warnings_about(server: &Server) -> impl Fn(&str) -> usize {
+fn warnings_about(server: SocketAddr) -> impl Fn(&str) -> usize {
     static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
     static RECORDING: LazyLock<()> = LazyLock::new(|| {
         tracing_subscriber::fmt()
@@ -34,7 +39,7 @@ fn warnings_about(server: &Server) -> impl Fn(&str) -> usize {
             .init();
     });
     LazyLock::force(&RECORDING);
-    let (address, start) = (server.addr().to_string(), LOG.lock().unwrap().len());
+    let (address, start) = (server.to_string(), LOG.lock().unwrap().len());
     move |text| {
         let log = LOG.lock().unwrap();
         String::from_utf8_lossy(&log[start..])
@@ -56,7 +61,7 @@ fn without(command: &str) -> [Options; 2] {
 async fn without_wait_it_works_and_says_so_once() {
     for options in without("wait") {
         let redis = Deployment::start(REPLICATED, &options);
-        let warnings = warnings_about(redis.master_of(""));
+        let warnings = warnings_about(redis.master_of("").addr());
         workout::everything(&redis, config(&redis.url())).await;
         assert_eq!(warnings("WAIT"), 2, "one for each client");
     }
@@ -116,12 +121,59 @@ async fn without_pubsub_client_config_or_script_commands() {
 #[tokio::test]
 async fn without_channel_rights_it_polls_and_says_so_once() {
     for rules in ["~* resetchannels +@all", "~* &* +@all -@pubsub"] {
-        let redis =
-            Deployment::start(Topology::Single, &Options::new().user("app", "secret", rules));
-        let warnings = warnings_about(redis.master_of(""));
-        workout::everything(&redis, config(&redis.url())).await;
-        assert_eq!(warnings("poll"), 1, "only one of the clients waits");
+        for topology in [Topology::Single, Topology::Cluster { replicas: 0 }] {
+            let redis = Deployment::start(topology, &Options::new().user("app", "secret", rules));
+            let nodes: Vec<_> = redis.seeds().into_iter().map(warnings_about).collect();
+            workout::everything(&redis, config(&redis.url())).await;
+            let warnings: usize = nodes.iter().map(|warnings| warnings("poll")).sum();
+            assert_eq!(warnings, 1, "only one of the clients waits: {topology:?}, {rules}");
+        }
     }
+}
+
+/// Has a sharded waiter's subscription meet `error`. `disturb` is to deliver it, and give the reply.
+async fn is_not_taken_for_missing_rights(error: &str, disturb: fn(&Deployment, &Trap) -> Reply) {
+    let redis = unreplicated();
+    let relay = Relay::in_front_of(&redis);
+    let warnings = warnings_about(relay.entrance_to(redis.master_of("job").addr()));
+    let guard = connect(&redis.url()).await.get_lock("job").lock().await.unwrap();
+    let settings = config(&relay.url()).with_scan_interval(secs(600));
+    let settings = settings.with_pubsub_mode(PubSubMode::Sharded).with_response_timeout(secs(30));
+    let lock = connect_with(settings).await.get_lock("job");
+    let subscription = relay.on_request(&["SSUBSCRIBE"], Fault::HoldRequest);
+    let waiter = tokio::spawn(async move { lock.lock().await });
+    eventually_async("the waiter subscribes", async || subscription.is_sprung()).await;
+    let reply = disturb(&redis, &subscription);
+    if has_sharded_pubsub(&redis) {
+        assert!(matches!(&reply, Reply::Error(text) if text.starts_with(error)), "{reply:?}");
+        let listens = async || listeners(&redis, "job", "SHARDNUMSUB") == 1;
+        eventually_async("the waiter listens on the slot's master", listens).await;
+        assert_eq!(warnings("poll"), 0);
+    }
+    guard.unlock().await.unwrap();
+    soon("the waiter is served", waiter).await.unwrap().unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_subscription_follows_its_slot_without_a_warning() {
+    is_not_taken_for_missing_rights("MOVED", |redis, subscription| {
+        redis.reshard("job");
+        subscription.deliver()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_subscription_outlasts_a_slot_that_nobody_serves_without_a_warning() {
+    // The slot is back before the client looks, so its routes never change.
+    is_not_taken_for_missing_rights("CLUSTERDOWN", |redis, subscription| {
+        let (master, slot) = (redis.master_of("job"), key_slot("job").to_string());
+        master.cmd(&["CLUSTER", "DELSLOTS", &slot]);
+        let reply = subscription.deliver();
+        master.cmd(&["CLUSTER", "ADDSLOTS", &slot]);
+        reply
+    })
+    .await;
 }
 
 #[tokio::test]
