@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{clock::Tick, redis::Channel};
 
 /// Messages get lost and expiry sends none, so a waiter asks at least this often.
 const FALLBACK: Duration = Duration::from_secs(1);
-/// With more channels than this, each is asked about less often, so that waiting stays cheap.
+/// With more channels than this, a subscribed one is asked about less often, to keep waiting cheap.
 const FALLBACKS_PER_SECOND: usize = 500;
 /// Fallbacks fall on multiples of this, so that those of many waiters travel together.
 const GRID: Duration = Duration::from_millis(100);
@@ -46,10 +46,14 @@ impl Pause {
             let Some(channel) = channel else { return std::future::pending().await };
             match self.reason {
                 Reason::Refused { asked, .. } => {
-                    channel.wait_for(|news| news.latest >= asked).await
+                    channel.wait_for(|news| news.latest >= asked || news.subscriptions == 0).await;
+                    // Without a subscription only asking finds a release, however many others wait.
+                    let message = channel.wait_for(|news| news.latest >= asked);
+                    timeout(fallback(1), message).await.is_ok()
                 }
                 Reason::StandingBack { echoed, .. } => {
-                    channel.wait_for(|news| news.messages > echoed).await
+                    channel.wait_for(|news| news.messages > echoed).await;
+                    true
                 }
             }
         };
@@ -63,7 +67,7 @@ impl Pause {
                 interval.min(retry_in.unwrap_or(interval))
             }
         };
-        let heard = tokio::time::timeout(time, message).await.is_ok();
+        let heard = timeout(time, message).await == Ok(true);
         if heard && self.hesitate {
             sleep(HESITATION).await;
         }

@@ -7,11 +7,12 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use redisson_lock::{Error, Hold};
-use testkit::{Deployment, Fault, Process, Relay, eventually_async};
+use testkit::{Deployment, Fault, PATIENCE, Process, Relay, eventually_async};
+use tokio::task::JoinSet;
 
 use crate::rig::{
-    Kind, assert_cleared, assert_fails, connect, connect_leasing, every_kind, listeners, meanwhile,
-    ms, secs, soon,
+    Kind, assert_cleared, assert_fails, config, connect, connect_leasing, connect_with, every_kind,
+    listeners, meanwhile, ms, secs, sole_permit, soon,
 };
 
 const CUTS: [fn(&Relay); 2] = [Relay::go_silent, Relay::refuse];
@@ -77,14 +78,25 @@ async fn a_slow_reply_does_not_lengthen_the_lease() {
 
 #[tokio::test]
 async fn a_cut_shorter_than_half_the_lease_loses_nothing() {
+    cut_for_half_the_lease(&Deployment::single()).await;
+}
+
+#[tokio::test]
+async fn a_cut_shorter_than_half_the_lease_loses_nothing_where_a_replica_acknowledges() {
+    let redis = Deployment::replicated();
+    cut_for_half_the_lease(&redis).await;
+    assert!(redis.master_of("").calls("wait") > 0);
+}
+
+async fn cut_for_half_the_lease(redis: &Deployment) {
     const LEASE: u64 = 9000;
-    let redis = Deployment::single();
     // The worst cut starts just before a renewal, a third of the way into the lease.
     let cases =
         CUTS.into_iter().flat_map(|cut| [0, LEASE / 6, LEASE / 3 - 200].map(|start| (cut, start)));
     join_all(cases.enumerate().map(async |(case, (cut, start))| {
-        let relay = Relay::in_front_of(&redis);
+        let relay = Relay::in_front_of(redis);
         let client = connect_leasing(&relay.url(), ms(LEASE)).await;
+        let permit = sole_permit(&client, &format!("slots{case}")).await;
         let guards = every_kind(async |kind| {
             kind.lock(&client, &kind.name(&case.to_string())).lock().await.unwrap()
         })
@@ -98,6 +110,8 @@ async fn a_cut_shorter_than_half_the_lease_loses_nothing() {
             assert!(guard.is_valid(), "case {case}: {}", guard.lost().await);
             guard.unlock().await.unwrap();
         }
+        assert!(permit.is_valid(), "case {case}: {}", permit.lost().await);
+        permit.release().await.unwrap();
     }))
     .await;
 }
@@ -158,6 +172,41 @@ async fn a_release_during_a_subscribers_reconnect_costs_about_a_second() {
 }
 
 #[tokio::test]
+async fn thousands_of_waiters_ask_every_second_while_they_cannot_subscribe() {
+    // While they are subscribed, each asks every 9 to 12 s.
+    const CHANNELS: usize = 6000;
+    let redis = Deployment::single();
+    let relay = Relay::in_front_of(&redis);
+    let patient =
+        async |url: String| connect_with(config(&url).with_response_timeout(PATIENCE)).await;
+    let (holder, client) = (patient(redis.url()).await, patient(relay.url()).await);
+    let names = || (0..CHANNELS).map(|number| format!("job:{number}"));
+    let hold = async |name| holder.get_lock(name).with_lease(secs(600)).lock().await.unwrap();
+    let mut guards = join_all(names().map(hold)).await;
+    let mut waiters = JoinSet::new();
+    for lock in names().map(|name| client.get_lock(name)) {
+        waiters.spawn(async move { lock.lock().await.map(drop) });
+    }
+    let channels = || redis.cmd("", &["PUBSUB", "CHANNELS"]).items().len();
+    eventually_async("they all listen", async || channels() == CHANNELS).await;
+
+    relay.on_request(&["SUBSCRIBE"], Fault::HoldRequest);
+    assert_eq!(relay.cut_subscribers(), 1);
+    eventually_async("nobody listens", async || channels() == 0).await;
+    for fell_asleep in ["before the cut", "after it"] {
+        let start = Instant::now();
+        guards.drain(..50).for_each(drop);
+        for _ in 0..50 {
+            soon("a waiter is served", waiters.join_next()).await.unwrap().unwrap().unwrap();
+        }
+        assert!(start.elapsed() < secs(6), "asleep since {fell_asleep}: {:?}", start.elapsed());
+    }
+    assert_eq!(channels(), 0);
+    waiters.shutdown().await;
+    tokio::join!(holder.shutdown(), client.shutdown());
+}
+
+#[tokio::test]
 async fn a_waiter_listens_again_after_its_connection_is_cut() {
     let redis = Deployment::single();
     let relay = Relay::in_front_of(&redis);
@@ -207,6 +256,7 @@ async fn a_holder_that_was_frozen_knows_that_it_lost_the_lock() {
         soon("the lease ends", kind.rival(&client, &kind.name("job")).lock()).await.unwrap()
     })
     .await;
+    let permit = sole_permit(&client, "slots").await;
     // Waiting for it as it wakes, so that it looks before any of its timers has run.
     writeln!(holder.child().stdin.as_mut().unwrap()).unwrap();
     holder.resume();
@@ -214,15 +264,20 @@ async fn a_holder_that_was_frozen_knows_that_it_lost_the_lock() {
     for successor in successors {
         successor.unlock().await.unwrap();
     }
+    assert_eq!(redis.cmd("", &["GET", "slots"]).int(), 0);
+    permit.release().await.unwrap();
 }
 
 async fn hold_until_resumed(url: &str) {
     let client = connect_leasing(url, secs(2)).await;
     let guards =
         every_kind(async |kind| kind.lock(&client, &kind.name("job")).lock().await.unwrap()).await;
+    let permit = sole_permit(&client, "slots").await;
     println!("holding");
     meanwhile(|| std::io::stdin().read_line(&mut String::new())).unwrap();
     guards.iter().for_each(|guard| assert_told(guard, "the frozen holder"));
+    assert_told(&permit, "the frozen permit");
+    assert_fails!(permit.release().await, Error::Lost { .. });
     for guard in guards {
         assert_fails!(guard.unlock().await, Error::Lost { .. });
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redisson_lock::{Client, Config, Error, Lock};
+use redisson_lock::{Client, Config, Error, ExpirablePermit, Lock};
 use testkit::{Deployment, PATIENCE, eventually_async};
 
 pub const fn ms(milliseconds: u64) -> Duration {
@@ -96,6 +96,13 @@ pub async fn every_kind<T>(case: impl AsyncFn(Kind) -> T) -> Vec<T> {
     join_all(Kind::ALL.map(|kind| Box::pin(case(kind)))).await
 }
 
+/// Takes the only permit of the expirable semaphore `name`, which it sets up if need be.
+pub async fn sole_permit(client: &Client, name: &str) -> ExpirablePermit {
+    let slots = client.get_permit_expirable_semaphore(name);
+    slots.try_set_permits(1).await.unwrap();
+    soon("the permit is free", slots.acquire(1)).await.unwrap()
+}
+
 pub fn config(url: &str) -> Config {
     Config::from_url(url).unwrap()
 }
@@ -142,10 +149,19 @@ pub async fn assert_cleared(redis: &Deployment, name: &str) {
 
 /// Waits until the lease of `lock` rises.
 pub async fn await_renewal(lock: &Lock) {
+    await_rise(lock.name(), async || lock.remaining_lease().await.unwrap()).await;
+}
+
+/// Waits until the lease of `permit`, of the semaphore `name`, rises.
+pub async fn await_permit_renewal(client: &Client, name: &str, permit: &ExpirablePermit) {
+    let slots = client.get_permit_expirable_semaphore(name);
+    await_rise(name, async || slots.remaining_lease(permit.id()).await.unwrap()).await;
+}
+
+async fn await_rise(name: &str, lease: impl AsyncFn() -> Option<Duration>) {
     let mut least = Duration::MAX;
-    eventually_async(&format!("{} is renewed", lock.name()), async || {
-        let left = lock.remaining_lease().await.unwrap();
-        let left = left.unwrap_or_else(|| panic!("{} lapsed", lock.name()));
+    eventually_async(&format!("{name} is renewed"), async || {
+        let left = lease().await.unwrap_or_else(|| panic!("{name} lapsed"));
         least = least.min(left);
         left > least + ms(100)
     })
