@@ -1,8 +1,10 @@
 //! The promises hold while the network, the server or the holder fails.
 
 mod cancellation;
+mod cluster;
 mod counters;
 mod errors;
+mod inspection;
 mod locks;
 mod outages;
 mod recovery;

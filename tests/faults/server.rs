@@ -2,32 +2,53 @@
 
 use std::time::Instant;
 
-use redisson_lock::{Client, Error, Guard};
-use testkit::{Deployment, Options, Topology, eventually_async};
+use futures_util::future::join_all;
+use redisson_lock::{Client, Error, ExpirablePermit, Guard, Hold};
+use testkit::{Deployment, Options, Relay, Topology, eventually_async};
 
 use crate::rig::{
-    Kind, assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing,
-    connect_with, every_kind, keys_of, ms, secs, soon,
+    Kind, assert_cleared, assert_fails, await_permit_renewal, await_renewal, config, connect,
+    connect_leasing, connect_with, every_kind, keys_of, ms, secs, sole_permit, soon,
 };
 
-async fn hold_every_kind(client: &Client) -> Vec<Guard> {
-    every_kind(async |kind| kind.lock(client, &kind.name("job")).lock().await.unwrap()).await
+/// A hold of every kind of lock, and the only permit of the expirable semaphore `slots`.
+struct Holds {
+    guards: Vec<Guard>,
+    permit: ExpirablePermit,
 }
 
-async fn assert_renewed_and_released(client: &Client, guards: Vec<Guard>) {
-    every_kind(async |kind| await_renewal(&kind.lock(client, &kind.name("job"))).await).await;
-    for guard in guards {
-        guard.unlock().await.unwrap();
+impl Holds {
+    async fn take(client: &Client) -> Self {
+        let take = async |kind: Kind| kind.lock(client, &kind.name("job")).lock().await.unwrap();
+        Self { guards: every_kind(take).await, permit: sole_permit(client, "slots").await }
     }
-}
 
-async fn assert_lost(guards: Vec<Guard>) {
-    for guard in guards {
-        // Well within the lease, which would end the hold anyway.
-        let told =
-            tokio::time::timeout(secs(8), guard.lost()).await.expect("the next renewal notices");
-        assert!(matches!(told, Error::Lost { .. }), "{told}");
-        assert_fails!(guard.unlock().await, Error::Lost { .. });
+    async fn assert_renewed_and_released(self, client: &Client) {
+        tokio::join!(
+            every_kind(async |kind| await_renewal(&kind.lock(client, &kind.name("job"))).await),
+            await_permit_renewal(client, "slots", &self.permit)
+        );
+        for guard in self.guards {
+            guard.unlock().await.unwrap();
+        }
+        self.permit.release().await.unwrap();
+        let slots = client.get_permit_expirable_semaphore("slots");
+        assert_eq!(slots.available_permits().await.unwrap(), 1);
+    }
+
+    async fn assert_lost(self) {
+        let assert_told = async |hold: &Hold| {
+            // Well within the lease, which would end the hold anyway.
+            let told = tokio::time::timeout(secs(8), hold.lost()).await;
+            let told = told.expect("the next renewal notices");
+            assert!(matches!(told, Error::Lost { .. }), "{told}");
+        };
+        assert_told(&self.permit).await;
+        assert_fails!(self.permit.release().await, Error::Lost { .. });
+        for guard in self.guards {
+            assert_told(&guard).await;
+            assert_fails!(guard.unlock().await, Error::Lost { .. });
+        }
     }
 }
 
@@ -72,6 +93,49 @@ async fn a_stalled_server_does_not_stretch_a_deadline_and_its_late_grant_is_undo
 }
 
 #[tokio::test]
+async fn a_stalled_server_holds_up_no_unlock_extension_or_latch_beyond_its_time() {
+    let redis = Deployment::single();
+    let settings = config(&redis.url()).with_response_timeout(secs(2));
+    let client = connect_with(settings.with_outage_timeout(secs(2))).await;
+    let latch = client.get_count_down_latch("start");
+    latch.try_set_count(1).await.unwrap();
+    let guards = every_kind(async |kind| {
+        let take = async |name| {
+            kind.lock(&client, &kind.name(name)).with_lease(secs(100)).lock().await.unwrap()
+        };
+        (take("unlocked").await, take("extended").await)
+    })
+    .await;
+
+    // Longer than `soon` waits.
+    redis.cmd("", &["CLIENT", "PAUSE", "60000", "WRITE"]);
+    let calls = join_all(guards.into_iter().map(async |(unlocked, extended)| {
+        let (unlock, extension) = tokio::join!(unlocked.unlock(), extended.extend(secs(500)));
+        assert_fails!(
+            unlock,
+            (Error::OutcomeUnknown { .. } | Error::Unreachable { .. }),
+            "unlocked"
+        );
+        assert_fails!(extension, (Error::OutcomeUnknown { .. } | Error::Unreachable { .. }));
+        assert!(extended.is_valid() && extended.valid_for() < secs(100));
+        extended
+    }));
+    let waiting = async {
+        let start = Instant::now();
+        assert_fails!(latch.wait_for(ms(500)).await, Error::Unreachable { .. }, "start");
+        assert!(start.elapsed() < secs(3), "{:?}", start.elapsed());
+    };
+    let (kept, ()) = tokio::join!(soon("the calls give up", calls), waiting);
+
+    redis.cmd("", &["CLIENT", "UNPAUSE"]);
+    assert_cleared(&redis, "unlocked").await;
+    for guard in kept {
+        guard.unlock().await.unwrap();
+    }
+    assert_cleared(&redis, "extended").await;
+}
+
+#[tokio::test]
 async fn a_grant_that_arrives_after_its_lease_is_not_handed_out() {
     let redis = Deployment::single();
     let client = connect(&redis.url()).await;
@@ -93,7 +157,7 @@ async fn a_restart_that_forgets_the_locks_tells_holders_and_serves_waiters() {
     let redis = Deployment::single();
     let (client, rival) =
         (connect_leasing(&redis.url(), secs(12)).await, connect(&redis.url()).await);
-    let guards = hold_every_kind(&client).await;
+    let holds = Holds::take(&client).await;
     let waiters = every_kind(async |kind| {
         soon("a waiter is served", kind.rival(&rival, &kind.name("job")).lock()).await.unwrap()
     });
@@ -101,22 +165,23 @@ async fn a_restart_that_forgets_the_locks_tells_holders_and_serves_waiters() {
         let queue = format!("redisson_lock_queue:{{{}}}", Kind::Fair.name("job"));
         eventually_async("the waiters wait", async || redis.keys().contains(&queue)).await;
         redis.master_of("").restart();
-        assert_lost(guards).await;
+        holds.assert_lost().await;
     };
     let (successors, ()) = tokio::join!(waiters, restarting);
     for successor in successors {
         successor.unlock().await.unwrap();
     }
     assert_cleared(&redis, "job").await;
+    assert_eq!(keys_of(&redis, "slots"), [""; 0]);
 }
 
 #[tokio::test]
 async fn a_restart_that_keeps_the_locks_loses_nothing() {
     let redis = Deployment::start(Topology::Single, &Options::new().config("appendonly yes"));
     let client = connect_leasing(&redis.url(), secs(9)).await;
-    let guards = hold_every_kind(&client).await;
+    let holds = Holds::take(&client).await;
     redis.master_of("").restart();
-    assert_renewed_and_released(&client, guards).await;
+    holds.assert_renewed_and_released(&client).await;
     assert_eq!(keys_of(&redis, "job"), [""; 0]);
 }
 
@@ -126,14 +191,16 @@ async fn every_step_survives_a_script_flush() {
     let client = connect_leasing(&redis.url(), secs(4)).await;
     let flush = || redis.cmd("", &["SCRIPT", "FLUSH"]);
     flush();
-    let guards = hold_every_kind(&client).await;
+    let holds = Holds::take(&client).await;
     flush();
     // Only the renewals can load the script again here.
     tokio::time::sleep(ms(4200)).await;
-    for guard in guards {
+    for guard in holds.guards {
         flush();
         guard.unlock().await.unwrap();
     }
+    flush();
+    holds.permit.release().await.unwrap();
     let latch = client.get_count_down_latch("start");
     latch.try_set_count(2).await.unwrap();
     flush();
@@ -144,14 +211,13 @@ async fn every_step_survives_a_script_flush() {
 #[tokio::test]
 async fn a_full_server_refuses_new_holds_but_renews_and_releases_old_ones() {
     let redis = Deployment::single();
-    let client = connect_leasing(&redis.url(), secs(4)).await;
-
-    let mut holds = Vec::new();
-    for lock in Kind::ALL.map(|kind| kind.lock(&client, &kind.name("old"))) {
-        holds.push((lock.lock().await.unwrap(), lock));
-    }
-    let seats = client.get_semaphore("seats");
+    let relay = Relay::in_front_of(&redis);
+    let client = connect_leasing(&relay.url(), secs(4)).await;
+    let holds = Holds::take(&client).await;
+    let (seats, spare) =
+        (client.get_semaphore("seats"), client.get_permit_expirable_semaphore("spare"));
     seats.try_set_permits(3).await.unwrap();
+    spare.try_set_permits(1).await.unwrap();
     let seat = seats.acquire(1).await.unwrap();
 
     redis.cmd("", &["CONFIG", "SET", "maxmemory", "1"]);
@@ -163,16 +229,19 @@ async fn a_full_server_refuses_new_holds_but_renews_and_releases_old_ones() {
         );
     }
     assert_fails!(seats.acquire(1).await, Error::Refused { .. }, "OOM");
+    assert_fails!(spare.acquire(1).await, Error::Refused { .. }, "OOM");
     assert_eq!(keys_of(&redis, "new"), [""; 0]);
-    futures_util::future::join_all(holds.into_iter().map(async |(guard, lock)| {
-        await_renewal(&lock).await;
-        guard.unlock().await.unwrap();
-    }))
-    .await;
-    assert_eq!(keys_of(&redis, "old"), [""; 0]);
+    holds.assert_renewed_and_released(&client).await;
+    assert_eq!(keys_of(&redis, "job"), [""; 0]);
 
-    redis.cmd("", &["CONFIG", "SET", "maxmemory", "0"]);
-    seat.release().await.unwrap();
+    // A plain semaphore's release needs memory for its receipt.
+    let releases = relay.watch(&["seats"]);
+    let making_room = async {
+        eventually_async("the release is sent again", async || releases.hits() >= 3).await;
+        assert_eq!(redis.cmd("", &["GET", "seats"]).int(), 2);
+        redis.cmd("", &["CONFIG", "SET", "maxmemory", "0"]);
+    };
+    tokio::join!(seat.release(), making_room).0.unwrap();
     assert_eq!(seats.available_permits().await.unwrap(), 3);
 }
 
@@ -181,10 +250,10 @@ async fn an_evicted_lock_is_noticed_and_not_revived() {
     let redis =
         Deployment::start(Topology::Single, &Options::new().config("maxmemory-policy allkeys-lru"));
     let client = connect_leasing(&redis.url(), secs(12)).await;
-    let guards = hold_every_kind(&client).await;
+    let holds = Holds::take(&client).await;
     redis.cmd("", &["CONFIG", "SET", "maxmemory", "1"]);
     eventually_async("everything is evicted", async || redis.keys().is_empty()).await;
     redis.cmd("", &["CONFIG", "SET", "maxmemory", "0"]);
-    assert_lost(guards).await;
-    assert_eq!(keys_of(&redis, "job"), [""; 0]);
+    holds.assert_lost().await;
+    assert_eq!([keys_of(&redis, "job"), keys_of(&redis, "slots")].concat(), [""; 0]);
 }

@@ -121,7 +121,7 @@ impl<'a> Stage<'a> {
 }
 
 /// Whether only a timeout can tell the client of the fault.
-fn is_silent(fault: Fault) -> bool {
+pub fn is_silent(fault: Fault) -> bool {
     matches!(fault, Fault::DropRequest | Fault::DropReply)
 }
 
