@@ -5,8 +5,8 @@ use redisson_lock::Error;
 use testkit::{Deployment, Fault, Options, Relay, Topology, eventually_async};
 
 use crate::rig::{
-    assert_cleared, assert_fails, config, connect, connect_leasing, connect_with, every_kind, ms,
-    secs, soon,
+    assert_cleared, assert_fails, assert_timed_out, config, connect, connect_leasing, connect_with,
+    every_kind, keys_of, ms, secs, soon,
 };
 
 const SHARD: &str = "{shard}";
@@ -133,6 +133,52 @@ async fn a_renewal_that_no_replica_has_does_not_prolong_the_hold() {
     let guard = connect_leasing(&redis.url(), secs(3)).await.get_lock("job").lock().await.unwrap();
     redis.nodes()[1].pause();
     assert!(matches!(soon("the hold ends", guard.lost()).await, Error::Lost { .. }));
+}
+
+#[tokio::test]
+async fn an_unacknowledged_release_or_forced_unlock_says_so_and_stands() {
+    let redis = Deployment::replicated();
+    let client = connect(&redis.url()).await;
+    let holds = every_kind(async |kind| {
+        let [released, forced] =
+            ["released", "forced"].map(|name| kind.lock(&client, &kind.name(name)));
+        (released.lock().await.unwrap(), forced.lock().await.unwrap(), forced)
+    })
+    .await;
+    redis.nodes()[1].pause();
+    let _broken = join_all(holds.into_iter().map(async |(guard, broken, lock)| {
+        assert_fails!(guard.unlock().await, Error::Unacknowledged { .. }, "released");
+        assert_fails!(lock.force_unlock().await, Error::Unacknowledged { .. }, "forced");
+        broken
+    }))
+    .await;
+    let mut left = [keys_of(&redis, "released"), keys_of(&redis, "forced")].concat();
+    // As in Redisson, a forced unlock leaves a reader's timeout key to run out.
+    left.retain(|key| !key.starts_with("{forced:Read.}:"));
+    assert_eq!(left, [""; 0]);
+    redis.nodes()[1].resume();
+}
+
+#[tokio::test]
+async fn a_fair_waiter_that_gives_up_awaits_the_replica() {
+    let redis = Deployment::replicated();
+    let (master, relay) = (redis.master_of(""), Relay::in_front_of(&redis));
+    // A fixed lease, so that no renewal sends a WAIT.
+    let holder = connect(&redis.url()).await.get_fair_lock("job").with_lease(secs(600));
+    let guard = holder.lock().await.unwrap();
+    let client = connect_with(config(&relay.url()).with_response_timeout(secs(30))).await;
+    let withdrawal = relay.on_request(&["*withdraw"], Fault::HoldRequest);
+    let (lock, queued) = (client.get_fair_lock("job"), "redisson_lock_queue:{job}".to_owned());
+    let watching = async {
+        eventually_async("the waiter gives up", async || withdrawal.is_sprung()).await;
+        assert!(master.keys().contains(&queued));
+        let before = master.calls("wait");
+        withdrawal.deliver();
+        eventually_async("a WAIT follows", async || master.calls("wait") > before).await;
+    };
+    assert_timed_out(tokio::join!(lock.try_lock_for(secs(1)), watching).0);
+    assert!(!master.keys().contains(&queued));
+    guard.unlock().await.unwrap();
 }
 
 #[tokio::test]

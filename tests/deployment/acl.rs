@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use testkit::{Deployment, Options, Reply, Topology};
+use redisson_lock::{Client, Error};
+use testkit::{Deployment, Options, Reply, Server, Topology};
 
-use crate::rig::config;
+use crate::rig::{assert_fails, config, connect_with};
 use crate::workout;
+
+const MANUAL: &str = include_str!("../../docs/deployment.md");
 
 /// The rules in the manual's code block under the comment `# <title>`.
 fn documented(title: &str) -> Vec<&'static str> {
-    let (_, rest) = include_str!("../../docs/deployment.md")
-        .split_once(&format!("\n# {title}\n"))
-        .expect(title);
+    let (_, rest) = MANUAL.split_once(&format!("\n# {title}\n")).expect(title);
     let lines = rest.lines().take_while(|line| !line.is_empty() && !line.starts_with("```"));
     lines.flat_map(str::split_whitespace).collect()
 }
@@ -35,9 +36,8 @@ fn deploy(topology: Topology, rules: &[&str]) -> Deployment {
 }
 
 /// What the user was denied, other than the questions that fred asks of a new connection.
-fn denied(redis: &Deployment) -> BTreeSet<String> {
-    let logs: Vec<Reply> =
-        redis.nodes().iter().map(|node| node.cmd(&["ACL", "LOG", "128"])).collect();
+fn denied(servers: &[Server]) -> BTreeSet<String> {
+    let logs: Vec<Reply> = servers.iter().map(|node| node.cmd(&["ACL", "LOG", "128"])).collect();
     let fields = logs.iter().flat_map(Reply::items).flat_map(|entry| entry.items().chunks(2));
     let objects =
         fields.filter(|field| field[0].text() == "object").map(|field| field[1].text().to_owned());
@@ -55,7 +55,7 @@ async fn the_smallest_acl_serves_get_lock() {
     let redis = deploy(Topology::Single, &rules);
     workout::plain_lock(&redis, config(&redis.url())).await;
     workout::recovery(&redis).await;
-    assert_eq!(denied(&redis), BTreeSet::new());
+    assert_eq!(denied(redis.nodes()), BTreeSet::new());
     assert_eq!(unused(&redis, &rules), [""; 0]);
 }
 
@@ -96,7 +96,7 @@ async fn the_acl_for_every_kind_serves_them_on_one_server() {
         &[documented("get_lock"), documented("every other kind")].concat(),
     );
     workout::everything(&redis, config(&redis.url())).await;
-    assert_eq!(denied(&redis), BTreeSet::new());
+    assert_eq!(denied(redis.nodes()), BTreeSet::new());
 }
 
 #[tokio::test]
@@ -106,21 +106,54 @@ async fn the_acl_for_a_cluster_serves_it() {
     let migration = redis.begin_migration(&crate::rig::Kind::Plain.name("app:job"));
     workout::everything(&redis, config(&redis.url())).await;
     migration.finish();
-    assert_eq!(denied(&redis), BTreeSet::new());
+    assert_eq!(denied(redis.nodes()), BTreeSet::new());
     assert_eq!(unused(&redis, &["+wait", "+asking"]), [""; 0]);
 }
 
 #[tokio::test]
-async fn the_acl_for_sentinels_serves_them() {
+async fn another_database_needs_select_and_a_list_needs_scan() {
+    assert!(MANUAL.contains("`+select` for a database other than 0, and `+scan` to list locks"));
+    let redis = deploy(Topology::Single, &documented("get_lock"));
+    let allow = |rule| redis.cmd("", &["ACL", "SETUSER", "app", rule]);
+    let settings = config(&redis.url()).with_database(3);
+    assert_fails!(Client::with_config(settings.clone()).await, Error::Refused { .. }, "select");
+    allow("+select");
+    let client = connect_with(settings).await;
+    let guard = client.get_lock("app:job").lock().await.unwrap();
+    assert!(redis.nodes()[0].info("db3").is_some());
+
+    assert_fails!(client.list_locks("app:*").await, Error::Refused { .. }, "scan");
+    allow("+scan");
+    let locks = client.list_locks("app:*").await.unwrap();
+    assert_eq!(locks.iter().map(|lock| &*lock.name).collect::<Vec<_>>(), ["app:job"]);
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_acl_for_sentinels_serves_them_and_has_no_rule_to_spare() {
     let redis = Deployment::start(
         Topology::Sentinel { replicas: 1 },
         &Options::new().sentinel_user("app", "secret"),
     );
-    for sentinel in redis.sentinels() {
-        sentinel.cmd(
-            &[vec!["ACL", "SETUSER", "app", "-@all"], documented("on the sentinels")].concat(),
-        );
+    let rules = documented("on the sentinels");
+    let allow_all_but = |spared: &str| {
+        let mut command = vec!["ACL", "SETUSER", "app", "-@all"];
+        command.extend(rules.iter().filter(|&&rule| rule != spared));
+        for sentinel in redis.sentinels() {
+            sentinel.cmd(&command);
+            sentinel.cmd(&["ACL", "LOG", "RESET"]);
+        }
+    };
+    // Sentinels ask each other too, so their counts of calls do not show what the client uses.
+    for rule in &rules {
+        allow_all_but(rule);
+        if let Ok(client) = Client::with_config(config(&redis.url())).await {
+            client.shutdown().await;
+        }
+        assert_ne!(denied(redis.sentinels()), BTreeSet::new(), "{rule} is unused");
     }
+    allow_all_but("");
     redis.failover("");
     workout::plain_lock(&redis, config(&redis.url())).await;
+    assert_eq!(denied(redis.sentinels()), BTreeSet::new());
 }
