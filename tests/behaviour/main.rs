@@ -1,6 +1,6 @@
 //! What the library promises, checked through its public API against real servers.
 //!
-//! `shared` runs each behaviour over every kind on every topology; `kinds` has what only one kind does.
+//! `shared` runs each behaviour over every kind on every deployment; `kinds` has what only one kind does.
 
 mod auto_traits;
 mod batching;

@@ -1,4 +1,4 @@
-//! Unix sockets, IPv6, credentials that change, and the spare connection for large batches.
+//! IPv6, credentials that change, and the spare connection for large batches.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,23 +10,14 @@ use crate::rig::{assert_fails, await_renewal, config, connect_leasing, connect_w
 use crate::workout;
 
 #[tokio::test]
-async fn over_a_unix_socket() {
-    let redis = Deployment::start(Topology::Single, &Options::new().password("secret"));
-    let config =
-        config(&redis.nodes()[0].unix_url()).with_credentials(Credentials::password("secret"));
-    workout::everything(&redis, config).await;
-}
-
-#[tokio::test]
-async fn over_ipv6() {
-    let topologies = [
-        Topology::Single,
+async fn masters_are_found_at_ipv6_addresses() {
+    for topology in [
         Topology::Replicated { replicas: 1 },
         Topology::Sentinel { replicas: 1 },
-    ];
-    for topology in topologies {
+        Topology::Cluster { replicas: 0 },
+    ] {
         let redis = Deployment::start(topology, &Options::new().ipv6());
-        workout::plain_lock(&redis, config(&redis.url())).await;
+        workout::everything(&redis, config(&redis.url())).await;
     }
 }
 

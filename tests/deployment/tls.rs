@@ -28,11 +28,6 @@ async fn with_client_certificates(topology: Topology) {
 }
 
 #[tokio::test]
-async fn on_one_server() {
-    with_client_certificates(Topology::Single).await;
-}
-
-#[tokio::test]
 async fn under_sentinels() {
     with_client_certificates(Topology::Sentinel { replicas: 1 }).await;
 }

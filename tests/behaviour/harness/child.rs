@@ -10,7 +10,7 @@ use std::{
 use redisson_lock::Client;
 use testkit::Process;
 
-use super::{Case, Kind, Subject, patient_config};
+use super::{Case, Kind, Subject, venue::Access};
 
 const ORDERS: &str = "BEHAVIOUR_CHILD";
 const READY: &str = "the child is ready";
@@ -22,13 +22,9 @@ impl Child {
     /// Runs the test `test` of `module` as a child, and waits until it has called [`Orders::ready`].
     pub fn start(case: &Case, module: &str, test: &str, watchdog: Duration) -> Self {
         let (_crate, module) = module.split_once("::").unwrap();
-        let orders = format!(
-            "{} {:?} {} {}",
-            case.site.redis.url(),
-            case.kind,
-            case.name,
-            watchdog.as_millis()
-        );
+        let (Access { url, pems }, watchdog) = (case.site.access, watchdog.as_millis());
+        let orders = format!("{url}|{:?}|{}|{watchdog}", case.kind, case.name);
+        let orders = [&[orders], &pems[..]].concat().join("|");
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", &format!("{module}::{test}"), "--nocapture"]);
         let mut process =
@@ -45,7 +41,7 @@ impl Child {
 
 /// What a child is told of its parent's case.
 pub struct Orders {
-    url: String,
+    access: Access,
     kind: Kind,
     name: String,
     watchdog: Duration,
@@ -55,11 +51,12 @@ impl Orders {
     /// `None` in the parent.
     pub fn received() -> Option<Self> {
         let orders = env::var(ORDERS).ok()?;
-        let [url, kind, name, watchdog] = orders.split(' ').collect::<Vec<_>>()[..] else {
+        let [url, kind, name, watchdog, ref pems @ ..] = orders.split('|').collect::<Vec<_>>()[..]
+        else {
             panic!("unreadable orders: {orders}");
         };
         Some(Self {
-            url: url.into(),
+            access: Access { url: url.into(), pems: pems.iter().map(|&pem| pem.into()).collect() },
             kind: Kind::ALL.into_iter().find(|known| format!("{known:?}") == kind).unwrap(),
             name: name.into(),
             watchdog: Duration::from_millis(watchdog.parse().unwrap()),
@@ -68,7 +65,7 @@ impl Orders {
 
     /// The case's subject, on a new client.
     pub async fn connect(&self) -> Subject {
-        let client = Client::with_config(patient_config(&self.url, self.watchdog)).await.unwrap();
+        let client = Client::with_config(self.access.config(self.watchdog)).await.unwrap();
         self.kind.subject(&client, &self.name)
     }
 

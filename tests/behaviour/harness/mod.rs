@@ -6,6 +6,7 @@ mod dropping;
 mod kind;
 mod site;
 mod suite;
+mod venue;
 mod warnings;
 
 use std::{

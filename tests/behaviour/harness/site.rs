@@ -10,23 +10,20 @@ use std::{
 
 use redisson_lock::{Client, Config};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use testkit::{Deployment, Options, PATIENCE, Raw, Reply, Topology};
+use testkit::{Deployment, PATIENCE, Raw, Reply};
 use tokio::runtime::Runtime;
 
-use super::{ms, warnings};
-
-pub const TOPOLOGIES: [(&str, Topology); 4] = [
-    ("single", Topology::Single),
-    ("replicated", Topology::Replicated { replicas: 1 }),
-    ("sentinel", Topology::Sentinel { replicas: 1 }),
-    ("cluster", Topology::Cluster { replicas: 1 }),
-];
+use super::{
+    ms,
+    venue::{Access, VENUES, Venue},
+    warnings,
+};
 
 /// The worker threads of a runtime. A test's body has a thread of its own.
 pub const WORKERS: usize = 2;
 
 /// No test breaks these servers, so all can share them.
-static DEPLOYMENTS: LazyLock<[OnceLock<Deployment>; 4]> = LazyLock::new(|| {
+static STARTED: LazyLock<[OnceLock<Venue>; VENUES.len()]> = LazyLock::new(|| {
     // The usual soft limit of 1,024 files is too low for so many clients.
     let most = getrlimit(Resource::Nofile).maximum;
     let current = Some(most.unwrap_or(u64::MAX).min(10_240));
@@ -39,6 +36,7 @@ pub struct Site {
     /// Every name of this test contains it, and no other test's does.
     pub prefix: String,
     pub redis: &'static Deployment,
+    pub access: &'static Access,
     pub config: Config,
     pub clients: [Client; 2],
     pub runtime: Runtime,
@@ -46,18 +44,17 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(topology: usize, watchdog: Duration) -> Self {
+    pub fn new(venue: usize, watchdog: Duration) -> Self {
         static SITES: AtomicU32 = AtomicU32::new(0);
-        let options = Options::new().failure_timeout(PATIENCE / 2);
-        let redis = DEPLOYMENTS[topology]
-            .get_or_init(|| Deployment::start(TOPOLOGIES[topology].1, &options));
-        let (config, runtime) = (patient_config(&redis.url(), watchdog), runtime());
+        let Venue { redis, access, config } = STARTED[venue].get_or_init(VENUES[venue].1);
+        let (config, runtime) = (config.clone().with_watchdog_timeout(watchdog), runtime());
         let connect = |_| runtime.block_on(Client::with_config(config.clone())).unwrap();
         Self {
             prefix: format!("test-{}.", SITES.fetch_add(1, Relaxed)),
             clients: std::array::from_fn(connect),
             masters: redis.masters().into_iter().map(|master| master.raw().into()).collect(),
             redis,
+            access,
             config,
             runtime,
         }

@@ -1,4 +1,4 @@
-//! The matrix of kinds and topologies. Its cases run side by side, since most of them only wait.
+//! The matrix of kinds and deployments. Its cases run side by side, since most of them only wait.
 
 use std::{
     sync::{Mutex, PoisonError},
@@ -11,14 +11,15 @@ use testkit::PATIENCE;
 
 use super::{
     Case, Kind, LONG,
-    site::{Site, TOPOLOGIES, runtime},
+    site::{Site, runtime},
+    venue::VENUES,
 };
 
 type Body<'a> = &'a (dyn for<'c> Fn(&'c Case<'c>) -> LocalBoxFuture<'c, ()> + Sync);
 
 pub struct Suite {
     kinds: Vec<Kind>,
-    topologies: usize,
+    venues: usize,
     watchdog: Duration,
     own_clients: bool,
     heavy: bool,
@@ -26,12 +27,12 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// The kinds that `applies` to, on every topology.
+    /// The kinds that `applies` to, on every deployment.
     pub fn over(applies: impl Fn(Kind) -> bool) -> Self {
         let kinds = Kind::ALL.into_iter().filter(|&kind| applies(kind)).collect();
         Self {
             kinds,
-            topologies: TOPOLOGIES.len(),
+            venues: VENUES.len(),
             watchdog: LONG,
             own_clients: false,
             heavy: false,
@@ -58,7 +59,7 @@ impl Suite {
 
     /// For what does not depend on the servers.
     pub fn on_one_server(self) -> Self {
-        Self { topologies: 1, ..self }
+        Self { venues: 1, ..self }
     }
 
     pub fn with_watchdog(self, watchdog: Duration) -> Self {
@@ -75,7 +76,7 @@ impl Suite {
         Self { losses: true, ..self }
     }
 
-    /// For cases that keep a processor busy: a topology's kinds take turns.
+    /// For cases that keep a processor busy: a deployment's kinds take turns.
     pub fn heavy(self) -> Self {
         Self { heavy: true, ..self }
     }
@@ -86,8 +87,8 @@ impl Suite {
     }
 
     fn run_boxed(&self, test: Body<'_>) {
-        let topologies = TOPOLOGIES[..self.topologies].iter().enumerate();
-        side_by_side(topologies.map(|(index, (label, _))| (label.to_string(), index)), &|index| {
+        let venues = VENUES[..self.venues].iter().enumerate();
+        side_by_side(venues.map(|(index, (label, _))| (label.to_string(), index)), &|index| {
             let (site, turn) = (Site::new(index, self.watchdog), Mutex::new(()));
             side_by_side(self.kinds.iter().map(|&kind| (format!("{kind:?}"), kind)), &|kind| {
                 let _turn = self.heavy.then(|| turn.lock().unwrap_or_else(PoisonError::into_inner));

@@ -127,7 +127,8 @@ fn renewal_does_not_cut_an_extension_and_an_extension_passes_the_maximum_hold() 
         let guard = case.lock().with_max_hold(LEASE).lock().await.unwrap();
         guard.extend(LONG).await.unwrap();
         sleep(LEASE + ms(100)).await;
-        assert!(guard.is_valid() && remaining(case).await > LONG / 2);
+        assert!(guard.is_valid(), "{}", guard.lost().await);
+        assert!(remaining(case).await > LONG / 2);
         guard.unlock().await.unwrap();
     });
 }
