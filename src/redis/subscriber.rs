@@ -187,7 +187,7 @@ impl Subscriber<'_> {
             let replies: Vec<Frame> = replies.await?;
             for ((families, name), reply) in families.iter_mut().zip(&new).zip(replies) {
                 match reply {
-                    Frame::SimpleError { data, .. } if is_misplaced(&data) => {
+                    Frame::SimpleError { data, .. } if data.starts_with("MOVED") => {
                         self.transport.look_again();
                         misplaced.extend((!self.classic).then(|| name.clone()));
                     }
@@ -291,11 +291,6 @@ impl Subscriber<'_> {
     fn timeout(&self) -> Duration {
         self.transport.response_timeout(Side::Caller)
     }
-}
-
-/// Whether an error says that the node does not serve the channel's slot at present.
-fn is_misplaced(error: &str) -> bool {
-    error.starts_with("MOVED") || error.starts_with("CLUSTERDOWN")
 }
 
 /// Channel names are made of names, which are text.

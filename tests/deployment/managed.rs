@@ -7,7 +7,6 @@ use futures_util::future::join_all;
 use redisson_lock::{Error, PubSubMode};
 use testkit::{
     Deployment, Fault, Options, Relay, Reply, Topology, Trap, eventually, eventually_async,
-    key_slot,
 };
 
 use crate::cluster::{has_sharded_pubsub, unreplicated};
@@ -131,8 +130,8 @@ async fn without_channel_rights_it_polls_and_says_so_once() {
     }
 }
 
-/// Has a sharded waiter's subscription meet `error`. `disturb` is to deliver it, and give the reply.
-async fn is_not_taken_for_missing_rights(error: &str, disturb: fn(&Deployment, &Trap) -> Reply) {
+/// `disturb` moves the slot, delivers a sharded waiter's subscription, and returns the reply.
+async fn moved_is_not_taken_for_missing_rights(disturb: fn(&Deployment, &Trap) -> Reply) {
     let redis = unreplicated();
     let relay = Relay::in_front_of(&redis);
     let warnings = warnings_about(relay.entrance_to(redis.master_of("job").addr()));
@@ -145,7 +144,7 @@ async fn is_not_taken_for_missing_rights(error: &str, disturb: fn(&Deployment, &
     eventually_async("the waiter subscribes", async || subscription.is_sprung()).await;
     let reply = disturb(&redis, &subscription);
     if has_sharded_pubsub(&redis) {
-        assert!(matches!(&reply, Reply::Error(text) if text.starts_with(error)), "{reply:?}");
+        assert!(matches!(&reply, Reply::Error(text) if text.starts_with("MOVED")), "{reply:?}");
         let listens = async || listeners(&redis, "job", "SHARDNUMSUB") == 1;
         eventually_async("the waiter listens on the slot's master", listens).await;
         assert_eq!(warnings("poll"), 0);
@@ -156,7 +155,7 @@ async fn is_not_taken_for_missing_rights(error: &str, disturb: fn(&Deployment, &
 
 #[tokio::test]
 async fn a_subscription_follows_its_slot_without_a_warning() {
-    is_not_taken_for_missing_rights("MOVED", |redis, subscription| {
+    moved_is_not_taken_for_missing_rights(|redis, subscription| {
         redis.reshard("job");
         subscription.deliver()
     })
@@ -164,13 +163,13 @@ async fn a_subscription_follows_its_slot_without_a_warning() {
 }
 
 #[tokio::test]
-async fn a_subscription_outlasts_a_slot_that_nobody_serves_without_a_warning() {
-    // The slot is back before the client looks, so its routes never change.
-    is_not_taken_for_missing_rights("CLUSTERDOWN", |redis, subscription| {
-        let (master, slot) = (redis.master_of("job"), key_slot("job").to_string());
-        master.cmd(&["CLUSTER", "DELSLOTS", &slot]);
+async fn a_subscription_is_tried_again_if_its_slot_is_back_before_the_client_looks() {
+    moved_is_not_taken_for_missing_rights(|redis, subscription| {
+        let home = redis.master_of("job").port();
+        redis.reshard("job");
         let reply = subscription.deliver();
-        master.cmd(&["CLUSTER", "ADDSLOTS", &slot]);
+        redis.reshard("job");
+        assert_eq!(redis.master_of("job").port(), home);
         reply
     })
     .await;
