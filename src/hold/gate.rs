@@ -37,8 +37,9 @@ pub(super) struct Gate {
 #[derive(Default)]
 struct State {
     tickets: u64,
-    /// Attempts and holds.
+    /// Attempts and holds, and the holds alone.
     users: u32,
+    holders: u32,
     /// The latest local holder, by ticket.
     holder: Option<(u64, Site)>,
     /// Dropped while nothing happens, so that a long hold costs little memory.
@@ -55,6 +56,8 @@ struct Line {
     /// The local hold that keeps the waiters from asking, by ticket, and since when.
     held: Option<(u64, Tick)>,
     courtesy: Courtesy,
+    /// When a local hold was last released.
+    released: Tick,
     channel: Option<(Arc<Channel>, Tick)>,
     /// The channel's count of messages once the last local release has echoed.
     echoed: u64,
@@ -153,7 +156,10 @@ impl Entry<'_> {
     /// Lines up with an acquire, which is sent at once if the way is free. Those that can hold
     /// together line up only once they have been refused.
     pub fn enter(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        let free = !self.is_blocked();
+        // It may have been overtaken since it took its ticket, and nobody sends the front's acquire for it.
+        let line = self.line();
+        let free =
+            line.held.is_none() && line.waiters.keys().next().is_none_or(|&front| ticket < front);
         if !free || !self.hand_to(job, traits, None) || traits.access == Access::Exclusive {
             self.line().waiters.insert(ticket, Waiter::new(job, traits, !free));
         }
@@ -239,6 +245,7 @@ impl Entry<'_> {
     ) -> bool {
         let queued = self.line().waiters.remove(&ticket).is_some();
         self.state.holder = Some((ticket, site));
+        self.state.holders += 1;
         if access == Access::Exclusive {
             self.line().held = Some((ticket, now));
             return false;
@@ -287,6 +294,19 @@ impl Entry<'_> {
         }
     }
 
+    /// A holder goes with no release. The next waiter asks Redis how long it must wait.
+    pub fn walk_away(&mut self, ticket: u64) {
+        self.state.holders -= 1;
+        self.vacate(ticket);
+        self.leave(ticket);
+        self.advance();
+    }
+
+    /// Whether a local hold can have been in the way of an acquire that was submitted then.
+    pub fn was_held_since(&mut self, submitted: Tick) -> bool {
+        self.state.holders > 0 || self.line().released > submitted
+    }
+
     /// Fails every waiter that has nothing on its way.
     pub fn fail_parked(&mut self, failure: &Failure) {
         for waiter in self.line().waiters.values().filter(|waiter| waiter.parked) {
@@ -304,7 +324,9 @@ impl Entry<'_> {
     pub fn release(&mut self, ticket: u64, release: &Arc<Job>, traits: Traits, since: Tick) {
         self.vacate(ticket);
         self.state.users -= 1;
+        self.state.holders -= 1;
         let state = self.line();
+        state.released = Tick::now();
         state.courtesy.releasing(since);
         if let Some(news) = state.channel.as_ref().map(|(channel, _)| channel.news()) {
             state.echoed = news.messages + u64::from(news.subscriptions * traits.messages);

@@ -7,5 +7,6 @@ mod batching;
 mod connecting;
 mod harness;
 mod kinds;
+mod overtaking;
 mod scale;
 mod shared;

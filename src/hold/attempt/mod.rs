@@ -47,7 +47,7 @@ pub(crate) async fn pass(target: &Arc<Target>, wait: Wait) -> Result<()> {
     let (answer, _) = attempt.finish().instrument(observe::acquire_span(target)).await?;
     attempt.granted(&answer);
     observe::passed(target, attempt.started.elapsed());
-    attempt.gate().leave(attempt.claim.ticket);
+    attempt.gate().walk_away(attempt.claim.ticket);
     Ok(())
 }
 

@@ -41,11 +41,16 @@ impl Attempt<'_> {
             Reply::Busy { .. } if self.placing => None,
             Reply::Busy { retry_in, by_rust } => {
                 self.refusals += 1;
+                let submitted =
+                    self.job.as_ref().and_then(|job| job.submitted()).unwrap_or(answer.sent);
                 let mut gate = self.gate();
                 if standing_back {
                     gate.courtesy().stood_back(true);
                 }
-                gate.courtesy().refused(by_rust, answer.sent);
+                // A refusal for a hold of our own is no sign that anybody else has had a turn.
+                if !gate.was_held_since(submitted) {
+                    gate.courtesy().refused(by_rust, answer.sent);
+                }
                 drop(gate);
                 Some(self.pause_after_refusal(answer.sent, retry_in, by_rust))
             }

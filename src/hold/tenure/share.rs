@@ -108,12 +108,8 @@ impl Tenure {
         job
     }
 
-    /// Leaves the gate with no release. The next waiter asks Redis how long it must wait.
     fn walk_away(&self) {
-        let mut gate = self.claim.gate.open(&self.target().engine);
-        gate.vacate(self.claim.ticket);
-        gate.leave(self.claim.ticket);
-        gate.advance();
+        self.claim.gate.open(&self.target().engine).walk_away(self.claim.ticket);
     }
 }
 

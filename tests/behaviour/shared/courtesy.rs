@@ -11,6 +11,9 @@ use crate::harness::{Case, Kind, NO_WAIT, Room, Suite, ms};
 /// How many workers loop, and whether they drop their guards in place of awaiting the release.
 const LOADS: [(usize, bool); 4] = [(4, false), (4, true), (1, false), (1, true)];
 
+/// A visit takes a millisecond or more, so this is forty of the longest streaks. A poller needs luck.
+const MOST_PASSED: u32 = 4000;
+
 /// Runs `outsider` beside each load on the case's first client, which must keep going too.
 async fn beside_each_load(case: &Case<'_>, outsider: impl AsyncFn()) {
     for (count, drops) in LOADS {
@@ -30,8 +33,13 @@ async fn beside_each_load(case: &Case<'_>, outsider: impl AsyncFn()) {
         for _ in 0..2 {
             let before = room.visits();
             eventually_async("the workers run", async || room.visits() > before + 4).await;
+            let asked = room.visits();
             let served = tokio::time::timeout(PATIENCE, outsider()).await;
-            assert!(served.is_ok(), "starved by {count} workers (dropping guards: {drops})");
+            let passed = room.visits() - asked;
+            assert!(
+                served.is_ok() && passed <= MOST_PASSED,
+                "{count} workers (dropping guards: {drops}) took it {passed} times meanwhile"
+            );
         }
         assert!(workers.try_join_next().is_none(), "a worker failed");
         workers.shutdown().await;
@@ -48,7 +56,8 @@ fn a_waiter_on_another_client_gets_its_turn() {
 
 #[test]
 fn a_poller_that_nobody_can_see_gets_its_turn() {
-    let kinds = [Kind::Plain, Kind::Spin, Kind::Write, Kind::Timestamp];
+    let kinds =
+        [Kind::Plain, Kind::Spin, Kind::Write, Kind::Timestamp, Kind::Counting, Kind::Expirable];
     Suite::over(|kind| kinds.contains(&kind)).heavy().run(async |case| {
         let poll = async || loop {
             match case.rival().try_take(NO_WAIT).await {
