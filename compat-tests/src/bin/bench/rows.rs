@@ -160,9 +160,13 @@ fn beside() -> impl Iterator<Item = Row> {
         (format!("three-{}", word(topology)), Load { topology, processes: 3, ..neighbours() })
     });
     let brief = ("no-hold".to_owned(), Load::one(8));
-    kinds.chain(topologies).chain(crowds).chain([brief]).map(|(name, load)| {
-        Row::new("beside", format!("beside-{name}"), Plan::Beside(load), &[JavaKeeps(0.5)])
-    })
+    // Long enough for the next waiter to ask while its own client has the permit.
+    let long = Load { hold_micros: 2000, ..neighbours().of(Kind::Semaphore) };
+    kinds.chain(topologies).chain(crowds).chain([brief, ("long-permit".to_owned(), long)]).map(
+        |(name, load)| {
+            Row::new("beside", format!("beside-{name}"), Plan::Beside(load), &[JavaKeeps(0.5)])
+        },
+    )
 }
 
 fn scale() -> [Row; 6] {
