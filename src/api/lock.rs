@@ -130,6 +130,9 @@ impl Lock {
 
     /// Takes the lock if it is free; otherwise [`Error::Busy`](crate::Error::Busy).
     ///
+    /// Just after this client has released it, the call may first leave other clients a few
+    /// milliseconds to take it.
+    ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
     /// # async fn example(lock: Lock) -> Result<()> {

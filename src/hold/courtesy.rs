@@ -46,6 +46,8 @@ pub(super) struct Courtesy {
     freed: Option<Tick>,
     streak_start: Option<Tick>,
     streak_limit: Duration,
+    /// When the latest gap ends, for every local caller. `None` once it is known whether it was used.
+    gap: Option<Tick>,
     /// How long the others need to react.
     reaction: Duration,
     java_until: Tick,
@@ -60,6 +62,7 @@ impl Default for Courtesy {
             freed: None,
             streak_start: None,
             streak_limit: LONGEST_STREAK,
+            gap: None,
             reaction: Duration::ZERO,
             java_until: Tick::default(),
             rust_until: Tick::default(),
@@ -86,6 +89,14 @@ impl Courtesy {
     }
 
     pub fn turn(&mut self, traits: Traits, now: Tick) -> Turn {
+        let turn = self.turn_after_release(traits, now);
+        if turn == Turn::StandBack {
+            self.gap = Some(now + self.grace(traits, now));
+        }
+        if self.gap.is_some_and(|ends| now < ends) { Turn::StandBack } else { turn }
+    }
+
+    fn turn_after_release(&mut self, traits: Traits, now: Tick) -> Turn {
         let Some(freed) = self.freed.take() else { return Turn::Go };
         if traits.family == Family::Fair || now - freed > self.grace(traits, now) {
             self.streak_start = None;
@@ -108,8 +119,19 @@ impl Courtesy {
         }
     }
 
-    /// How long to stand back, if nobody takes the lock and frees it sooner.
-    pub fn grace(&self, traits: Traits, now: Tick) -> Duration {
+    /// How long to stand back, if nobody takes the lock and frees it sooner. Begins a gap unless there is one.
+    pub fn gap(&mut self, traits: Traits, now: Tick) -> Duration {
+        let ends = self.gap.filter(|&ends| now < ends).unwrap_or(now + self.grace(traits, now));
+        self.gap = Some(ends);
+        ends - now
+    }
+
+    /// Cuts the gap short for a caller whose time is up.
+    pub fn end_gap(&mut self) {
+        self.gap = self.gap.map(|_| Tick::default());
+    }
+
+    fn grace(&self, traits: Traits, now: Tick) -> Duration {
         let slow_listeners =
             if self.onlookers > 0 { self.streak_limit / 16 } else { Duration::ZERO };
         self.reaction
@@ -130,8 +152,12 @@ impl Courtesy {
         self.heard
     }
 
-    /// Standing back is over. `used` is whether anybody took the lock meanwhile.
+    /// Standing back is over. `used` is whether anybody took the lock meanwhile. Of several callers that
+    /// stood back, only the first can tell.
     pub fn stood_back(&mut self, used: bool) {
+        if self.gap.take().is_none() {
+            return;
+        }
         self.streak_start = None;
         self.streak_limit = match (used, self.heard) {
             // Somebody that cannot be seen wants it, so every release leaves a gap.
@@ -205,10 +231,23 @@ mod tests {
         let mut courtesy = Courtesy::default();
         assert_eq!(cycle(&mut courtesy, 0, 1, 1), Turn::StandBack);
         for _ in 0..4 {
+            courtesy.gap(PLAIN, at(1));
             courtesy.stood_back(false);
         }
         assert_eq!(cycle(&mut courtesy, 10, 25, 1), Turn::Go);
         assert_eq!(cycle(&mut courtesy, 25, 25, 2), Turn::StandBack);
+    }
+
+    #[test]
+    fn a_gap_holds_back_every_caller_and_is_judged_once() {
+        let mut courtesy = Courtesy::default();
+        assert_eq!(cycle(&mut courtesy, 0, 10, 1), Turn::StandBack);
+        assert_eq!(courtesy.turn(PLAIN, at(11)), Turn::StandBack);
+        assert_eq!(courtesy.gap(PLAIN, at(11)), Duration::from_millis(1));
+        assert_eq!(courtesy.turn(PLAIN, at(12)), Turn::Go);
+        courtesy.stood_back(true);
+        courtesy.stood_back(false);
+        assert_eq!(cycle(&mut courtesy, 12, 13, 1), Turn::StandBack);
     }
 
     #[test]

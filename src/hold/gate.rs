@@ -28,6 +28,8 @@ use crate::{
 const TRUST_HOLDER: Duration = Duration::from_millis(50);
 /// How long a subscription outlives its use, so that a contended lock does not subscribe for each wait.
 const KEEP_CHANNEL: Duration = Duration::from_millis(150);
+/// A release whose message has not come back by then is taken to have sent none.
+const ECHO: Duration = Duration::from_millis(2);
 
 pub(super) struct Gate {
     pub key: (Family, Bytes),
@@ -99,12 +101,9 @@ impl Gate {
         Entry { engine, state }
     }
 
-    /// Counts a user, until [`Entry::leave`] or [`Entry::release`], and gives it a ticket.
-    pub fn join(&self) -> u64 {
-        let mut state = self.state.lock();
-        state.users += 1;
-        state.tickets += 1;
-        state.tickets
+    /// Counts a user, until [`Entry::leave`] or [`Entry::release`].
+    pub fn join(&self) {
+        self.state.lock().users += 1;
     }
 
     /// Whether somebody local has it, wants it, or has only just let it go.
@@ -129,10 +128,12 @@ impl Gate {
             Arc::strong_count(channel) == 1 && now - *used >= KEEP_CHANNEL
         });
         let idle = line.waiters.is_empty();
+        // A hold that follows another may be part of a streak.
+        let follows = line.released != Tick::default();
         let changing = line.held.is_some() || idle && line.channel.is_some();
         let state = &mut *entry.state;
         state.listed = std::mem::take(&mut state.touched) || changing;
-        if idle && !state.listed {
+        if idle && !state.listed && !(follows && state.holders > 0) {
             state.line = None;
         }
         state.listed
@@ -142,6 +143,12 @@ impl Gate {
 impl Entry<'_> {
     fn line(&mut self) -> &mut Line {
         self.state.line.get_or_insert_default()
+    }
+
+    /// A place at the back. Its owner lines up before this entry ends, or a later one could get ahead of it.
+    pub fn ticket(&mut self) -> u64 {
+        self.state.tickets += 1;
+        self.state.tickets
     }
 
     /// Whether a newcomer must wait its turn.
@@ -156,13 +163,15 @@ impl Entry<'_> {
     /// Lines up with an acquire, which is sent at once if the way is free. Those that can hold
     /// together line up only once they have been refused.
     pub fn enter(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
-        // It may have been overtaken since it took its ticket, and nobody sends the front's acquire for it.
-        let line = self.line();
-        let free =
-            line.held.is_none() && line.waiters.keys().next().is_none_or(|&front| ticket < front);
+        let free = !self.is_blocked();
         if !free || !self.hand_to(job, traits, None) || traits.access == Access::Exclusive {
             self.line().waiters.insert(ticket, Waiter::new(job, traits, !free));
         }
+    }
+
+    /// Sends an acquire that does not line up, or tells it to stand back.
+    pub fn pass_by(&mut self, job: &Arc<Job>, traits: Traits) {
+        self.hand_to(job, traits, None);
     }
 
     /// Lines up, or stays in line, with a job that is sent now whatever its place.
@@ -326,10 +335,14 @@ impl Entry<'_> {
         self.state.users -= 1;
         self.state.holders -= 1;
         let state = self.line();
-        state.released = Tick::now();
+        let now = Tick::now();
+        let earlier = std::mem::replace(&mut state.released, now);
         state.courtesy.releasing(since);
         if let Some(news) = state.channel.as_ref().map(|(channel, _)| channel.news()) {
-            state.echoed = news.messages + u64::from(news.subscriptions * traits.messages);
+            // Permits can be released together, each with an echo to come.
+            let overlaps = matches!(traits.access, Access::Permits(_)) && now - earlier < ECHO;
+            let before = if overlaps { state.echoed.max(news.messages) } else { news.messages };
+            state.echoed = before + u64::from(news.subscriptions * traits.messages);
         }
         // Permits can go to several at once, but a small request does not overtake a larger one.
         let mut line = state.waiters.values_mut().peekable();

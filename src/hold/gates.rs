@@ -44,10 +44,13 @@ impl PartialEq for Named {
 impl Eq for Named {}
 
 impl Gates {
-    /// The name's gate, and a ticket for it.
-    pub fn join(&self, key: &(Family, Bytes)) -> (Arc<Gate>, u64) {
+    /// The name's gate, with one more user.
+    pub fn join(&self, key: &(Family, Bytes)) -> Arc<Gate> {
         // Joined under the map's lock, so that the sweep cannot drop it in between.
-        let join = |Named(gate): &Named| (gate.clone(), gate.join());
+        let join = |Named(gate): &Named| {
+            gate.join();
+            gate.clone()
+        };
         match self.by_name.get(key).map(|entry| join(entry.key())) {
             Some(joined) => joined,
             None => join(self.by_name.entry(Named(Gate::new(key.clone()))).or_default().key()),

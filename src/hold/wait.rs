@@ -15,6 +15,9 @@ pub(crate) struct Wait {
     pub deadline: Tick,
     /// Whether a busy lock is waited for.
     pub patient: bool,
+    /// Whether the caller asked for no wait. The other members of a multi-lock are not waited for either,
+    /// but the first has left the gaps for them.
+    pub is_try: bool,
     pub location: &'static Location<'static>,
 }
 
@@ -25,6 +28,7 @@ impl Wait {
         Self {
             deadline: Tick::now() + if patient { wait } else { config.response_timeout },
             patient,
+            is_try: !patient,
             location,
         }
     }

@@ -20,7 +20,7 @@ async fn a_waiter_that_was_overtaken_on_its_way_into_the_queue_still_asks() {
     let held = connect().await.get_lock("job").lock().await.unwrap();
     let lock = connect().await.get_lock("job");
 
-    // A call opens its span between taking its number and lining up, and logs once it has lined up.
+    // A call opens its span just before it lines up, and logs just after.
     let (stop, lined_up) = (Arc::new(Barrier::new(2)), Arc::new(Notify::new()));
     let (its_stop, it_lined_up, span) = (stop.clone(), lined_up.clone(), Once::new());
     let log = move || {

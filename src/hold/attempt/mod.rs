@@ -80,11 +80,12 @@ impl<'a> Attempt<'a> {
         target.check()?;
         request.terms.check(&target.name)?;
         let (engine, started) = (&target.engine, Tick::now());
-        let (gate, ticket) = engine.gates.join(&target.gate_key);
+        let gate = engine.gates.join(&target.gate_key);
         let number = engine.next_number();
         let owner = target.kind.owner(&engine.id, number);
         Ok(Self {
-            claim: Claim { target: target.clone(), gate, ticket, number, owner },
+            // It gets its ticket as it starts.
+            claim: Claim { target: target.clone(), gate, ticket: 0, number, owner },
             request,
             site: Site::here(request.wait.location),
             started,
@@ -130,11 +131,15 @@ impl<'a> Attempt<'a> {
     }
 
     fn start(&mut self) {
-        let Claim { target, gate, ticket, .. } = self.claim.clone();
-        if !self.lines_up() {
+        let (target, gate) = (self.claim.target.clone(), self.claim.gate.clone());
+        let mut gate = gate.open(&target.engine);
+        let ticket = gate.ticket();
+        self.claim.ticket = ticket;
+        if self.request.wait.is_try && self.request.writer.is_none() {
+            return gate.pass_by(&self.prepare(false), target.traits);
+        } else if !self.lines_up() {
             return target.engine.transport.submit(Side::Caller, &[&self.prepare(false)]);
         }
-        let mut gate = gate.open(&target.engine);
         self.contended = gate.is_blocked();
         if self.contended && self.queues_in_redis() {
             gate.send(ticket, &self.prepare(true), target.traits);

@@ -7,7 +7,7 @@ use crate::{
     Result,
     clock::Tick,
     hold::{lease::Lease, pause::Pause, wait::LEAST_ROUND_TRIP},
-    protocol::Reply,
+    protocol::{Access, Reply},
     redis::{Answer, Fault, Job, Outcome},
 };
 
@@ -41,23 +41,17 @@ impl Attempt<'_> {
             Reply::Busy { .. } if self.placing => None,
             Reply::Busy { retry_in, by_rust } => {
                 self.refusals += 1;
-                let submitted =
-                    self.job.as_ref().and_then(|job| job.submitted()).unwrap_or(answer.sent);
-                let mut gate = self.gate();
-                if standing_back {
-                    gate.courtesy().stood_back(true);
-                }
-                // A refusal for a hold of our own is no sign that anybody else has had a turn.
-                if !gate.was_held_since(submitted) {
-                    gate.courtesy().refused(by_rust, answer.sent);
-                }
-                drop(gate);
+                self.note_refusal(&answer, by_rust, standing_back);
                 Some(self.pause_after_refusal(answer.sent, retry_in, by_rust))
             }
             Reply::Yielded => Some(self.stand_back()),
             Reply::Absent => return Err(target.lost("the hold that it builds on is gone")),
             reply => return Err(target.rejected(reply)),
         };
+        if !self.lines_up() {
+            self.prepare(false);
+            return Ok(None);
+        }
         if self.queues_in_redis() {
             (self.left_traces, self.placed) = (true, answer.sent);
         }
@@ -72,6 +66,20 @@ impl Attempt<'_> {
             gate.advance();
         }
         Ok(None)
+    }
+
+    fn note_refusal(&self, answer: &Answer, by_rust: bool, after_gap: bool) {
+        let submitted = self.job.as_ref().and_then(|job| job.submitted()).unwrap_or(answer.sent);
+        let mut gate = self.gate();
+        if after_gap {
+            gate.courtesy().stood_back(true);
+        }
+        // A refusal for a hold of our own is no sign that anybody else has had a turn. Permits are asked
+        // for together, so their own grant may not be known yet.
+        let is_permits = matches!(self.claim.target.traits.access, Access::Permits(_));
+        if !is_permits && !gate.was_held_since(submitted) {
+            gate.courtesy().refused(by_rust, answer.sent);
+        }
     }
 
     /// Takes a grant that has lease left, and otherwise asks again, which renews it.
@@ -97,7 +105,8 @@ impl Attempt<'_> {
     /// The deadline has passed. The lock is busy only if Redis is answering.
     pub(super) async fn overtime(&mut self) -> Result<(Answer, Lease)> {
         if self.standing_back {
-            self.gate().launch(self.claim.ticket);
+            self.gate().courtesy().end_gap();
+            self.resume(false);
         }
         let (target, now) = (self.claim.target.clone(), Tick::now());
         let first_request = self.job.clone().filter(|_| self.refusals == 0 && !self.placing);

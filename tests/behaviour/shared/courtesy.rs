@@ -1,9 +1,9 @@
 //! A client that passes a lock among its own workers never starves another.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use redisson_lock::Error;
-use testkit::{PATIENCE, eventually_async};
+use redisson_lock::{Client, Error};
+use testkit::{PATIENCE, Relay, Server, eventually_async};
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::harness::{Case, Kind, NO_WAIT, Room, Suite, ms};
@@ -67,4 +67,38 @@ fn a_poller_that_nobody_can_see_gets_its_turn() {
         };
         beside_each_load(case, poll).await;
     });
+}
+
+/// Workers ask over and over, and drop what they get. Both clients are 10 ms from the server, so
+/// only a gap that is meant for the other is long enough for it.
+async fn beside_a_distant_loop(workers: usize, wait: Duration, hold: Duration) {
+    let server = Server::start();
+    let relay = Relay::to(&server);
+    relay.set_round_trip(ms(10));
+    let lock = async || Client::connect(&relay.url()).await.unwrap().get_lock("job");
+    let (ours, theirs, mut tasks) = (lock().await, lock().await, JoinSet::new());
+    for lock in vec![ours; workers] {
+        tasks.spawn(async move {
+            loop {
+                let taken = lock.try_lock_for(wait).await;
+                sleep(if taken.is_ok() { hold } else { ms(1) }).await;
+            }
+        });
+    }
+    for _ in 0..3 {
+        eventually_async("the workers have it", async || theirs.is_locked().await.unwrap()).await;
+        theirs.try_lock_for(PATIENCE / 4).await.unwrap().unlock().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_loop_of_tries_leaves_gaps() {
+    for workers in [1, 4] {
+        beside_a_distant_loop(workers, NO_WAIT, ms(20)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_loop_of_long_holds_leaves_gaps_that_suit_the_link() {
+    beside_a_distant_loop(1, PATIENCE, ms(250)).await;
 }
