@@ -130,8 +130,8 @@ impl Lock {
 
     /// Takes the lock if it is free; otherwise [`Error::Busy`](crate::Error::Busy).
     ///
-    /// Just after this client has released it, the call may first leave other clients a few
-    /// milliseconds to take it.
+    /// Just after this client has released it, the call may first leave other clients a gap in which
+    /// to take it: usually a few milliseconds, and at most about 70.
     ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};

@@ -142,6 +142,9 @@ impl PermitExpirableSemaphore {
         let target =
             self.target.with_kind(TakeIds { permits: self.protocol.clone(), ids: joined, adopted });
         let wait = Wait::new(wait, target.engine.config(), Location::caller());
+        if !adopted {
+            wait.leave_gaps([&target]).await;
+        }
         let share =
             hold::acquire(&target, Request { terms: self.terms, wait, writer: None }).await?;
         Ok(ExpirablePermit {

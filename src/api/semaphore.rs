@@ -116,6 +116,7 @@ impl Semaphore {
         let take =
             Take { semaphore: self.protocol.clone(), permits, receipt: self.target.lend_receipt() };
         let wait = Wait::new(wait, self.target.engine.config(), Location::caller());
+        wait.leave_gaps([&self.target]).await;
         let request = Request { terms: Terms::default(), wait, writer: None };
         Ok(Permit(Some(hold::acquire(&self.target.with_kind(take), request).await?.into())))
     }

@@ -169,6 +169,13 @@ impl Courtesy {
         self.onlookers = if used { 0 } else { self.heard };
     }
 
+    /// A local caller has the lock, so a gap that is over without a sign of use was in vain.
+    pub fn granted(&mut self, now: Tick) {
+        if self.gap.is_some_and(|ends| now >= ends) {
+            self.stood_back(false);
+        }
+    }
+
     /// Another client has the lock.
     pub fn refused(&mut self, by_rust: bool, now: Tick) {
         self.streak_start = None;

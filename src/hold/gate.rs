@@ -169,11 +169,6 @@ impl Entry<'_> {
         }
     }
 
-    /// Sends an acquire that does not line up, or tells it to stand back.
-    pub fn pass_by(&mut self, job: &Arc<Job>, traits: Traits) {
-        self.hand_to(job, traits, None);
-    }
-
     /// Lines up, or stays in line, with a job that is sent now whatever its place.
     pub fn send(&mut self, ticket: u64, job: &Arc<Job>, traits: Traits) {
         self.line().waiters.insert(ticket, Waiter::new(job, traits, false));
@@ -255,6 +250,7 @@ impl Entry<'_> {
         let queued = self.line().waiters.remove(&ticket).is_some();
         self.state.holder = Some((ticket, site));
         self.state.holders += 1;
+        self.line().courtesy.granted(now);
         if access == Access::Exclusive {
             self.line().held = Some((ticket, now));
             return false;

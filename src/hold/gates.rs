@@ -4,13 +4,14 @@ use std::{
     borrow::Borrow,
     hash::{Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
-use super::{Engine, Target, gate::Gate, wait::Site};
+use super::{Engine, Target, courtesy::Turn, gate::Gate, wait::Site};
 use crate::{clock::Tick, protocol::Family};
 
 #[derive(Default)]
@@ -61,10 +62,22 @@ impl Gates {
         self.by_name.get(key).is_some_and(|entry| entry.key().0.is_in_use())
     }
 
+    /// How long a caller that does not line up should stand back.
+    pub fn gap(&self, target: &Target, now: Tick) -> Option<Duration> {
+        let gate = self.find(target)?;
+        let mut entry = gate.open(&target.engine);
+        let courtesy = entry.courtesy();
+        (courtesy.turn(target.traits, now) == Turn::StandBack)
+            .then(|| courtesy.gap(target.traits, now))
+    }
+
+    fn find(&self, target: &Target) -> Option<Arc<Gate>> {
+        Some(self.by_name.get(&target.gate_key)?.key().0.clone())
+    }
+
     /// Where the target's local holder was granted, if `caller` is who took it.
     pub fn held_by(&self, target: &Target, caller: Site) -> Option<Site> {
-        let gate = self.by_name.get(&target.gate_key)?.key().0.clone();
-        gate.open(&target.engine).held_by(caller)
+        self.find(target)?.open(&target.engine).held_by(caller)
     }
 
     pub fn all(&self) -> Vec<Arc<Gate>> {

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use smallvec::SmallVec;
 
 use super::{
-    Member, Shares, Wait, observe,
+    Member, Shares, Target, Wait, observe,
     pause::jitter,
     quorum::gather,
     seat::Seat,
@@ -77,7 +77,12 @@ impl Members {
         self.list.first().ok_or_else(invalid)
     }
 
+    fn targets(&self) -> impl Iterator<Item = &Arc<Target>> + Send {
+        self.list.iter().map(|member| &member.target)
+    }
+
     pub(super) async fn acquire(&self, seating: &Seating, wait: Wait) -> Result<Shares> {
+        wait.leave_gaps(self.targets()).await;
         match &self.list[..] {
             [only] => only.acquire(seating[0].as_ref(), wait).await.map(Shares::from),
             _ => Box::pin(self.acquire_several(seating, wait)).await,

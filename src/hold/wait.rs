@@ -1,7 +1,8 @@
 //! How long a call may take, and where it was made.
 
-use std::{panic::Location, time::Duration};
+use std::{panic::Location, sync::Arc, time::Duration};
 
+use super::Target;
 use crate::{Config, clock::Tick};
 
 /// After this long behind a guard of its own task, a waiter says so.
@@ -15,9 +16,6 @@ pub(crate) struct Wait {
     pub deadline: Tick,
     /// Whether a busy lock is waited for.
     pub patient: bool,
-    /// Whether the caller asked for no wait. The other members of a multi-lock are not waited for either,
-    /// but the first has left the gaps for them.
-    pub is_try: bool,
     pub location: &'static Location<'static>,
 }
 
@@ -28,8 +26,18 @@ impl Wait {
         Self {
             deadline: Tick::now() + if patient { wait } else { config.response_timeout },
             patient,
-            is_try: !patient,
             location,
+        }
+    }
+
+    /// A call that does not wait must still leave others their gaps, or a loop of tries would starve them.
+    pub async fn leave_gaps(self, targets: impl IntoIterator<Item = &Arc<Target>>) {
+        let gap = |target: &Arc<Target>| target.engine.gates.gap(target, Tick::now());
+        if !self.patient
+            && let Some(gap) = targets.into_iter().filter_map(gap).max()
+        {
+            // Boxed, so that a call that need not sleep has a small future.
+            Box::pin(tokio::time::sleep(gap)).await;
         }
     }
 

@@ -111,7 +111,9 @@ impl<'a> Session<'a> {
             (VecDeque::new(), Vec::new(), Vec::new(), Tick::now());
         if let Some(hush) = self.hush() {
             let releases = passengers.iter().filter_map(|(job, _)| job.operation.unlock_channel());
-            hush.count(releases.count(), sent);
+            // The release of a hand-over withholds its message anyway.
+            let hand_overs = passengers.iter().filter(|(_, manner)| manner.courtesy.is_some());
+            hush.count(releases.count().saturating_sub(hand_overs.count()), sent);
         }
         let mut flight = Flight { passengers, batch, sent, commands, held, withheld, wait };
         for call in self.split(&flight.passengers) {

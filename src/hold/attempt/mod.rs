@@ -135,9 +135,7 @@ impl<'a> Attempt<'a> {
         let mut gate = gate.open(&target.engine);
         let ticket = gate.ticket();
         self.claim.ticket = ticket;
-        if self.request.wait.is_try && self.request.writer.is_none() {
-            return gate.pass_by(&self.prepare(false), target.traits);
-        } else if !self.lines_up() {
+        if !self.lines_up() {
             return target.engine.transport.submit(Side::Caller, &[&self.prepare(false)]);
         }
         self.contended = gate.is_blocked();

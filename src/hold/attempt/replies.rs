@@ -31,12 +31,7 @@ impl Attempt<'_> {
         self.left_traces |= answer.repeated;
         let standing_back = std::mem::take(&mut self.standing_back);
         self.pause = match answer.reply {
-            Reply::Done(_) => {
-                if standing_back {
-                    self.gate().courtesy().stood_back(false);
-                }
-                return self.accept(answer);
-            }
+            Reply::Done(_) => return self.accept(answer),
             Reply::Busy { .. } if !self.lines_up() => return Err(target.busy()),
             Reply::Busy { .. } if self.placing => None,
             Reply::Busy { retry_in, by_rust } => {
@@ -48,10 +43,7 @@ impl Attempt<'_> {
             Reply::Absent => return Err(target.lost("the hold that it builds on is gone")),
             reply => return Err(target.rejected(reply)),
         };
-        if !self.lines_up() {
-            self.prepare(false);
-            return Ok(None);
-        }
+
         if self.queues_in_redis() {
             (self.left_traces, self.placed) = (true, answer.sent);
         }
@@ -105,8 +97,9 @@ impl Attempt<'_> {
     /// The deadline has passed. The lock is busy only if Redis is answering.
     pub(super) async fn overtime(&mut self) -> Result<(Answer, Lease)> {
         if self.standing_back {
-            self.gate().courtesy().end_gap();
-            self.resume(false);
+            let mut gate = self.gate();
+            gate.courtesy().end_gap();
+            gate.launch(self.claim.ticket);
         }
         let (target, now) = (self.claim.target.clone(), Tick::now());
         let first_request = self.job.clone().filter(|_| self.refusals == 0 && !self.placing);

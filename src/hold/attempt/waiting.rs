@@ -11,7 +11,7 @@ use crate::{
         tenure::Claim,
         wait::{LEAST_ROUND_TRIP, SUSPICIOUS},
     },
-    redis::{Outcome, Side},
+    redis::Outcome,
 };
 
 /// A fair waiter at the front asks at least this often: a third of `ALIVE_MS` in `lua/queue.lua`.
@@ -19,31 +19,10 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(2);
 
 impl Attempt<'_> {
     pub(super) async fn outcome(&mut self) -> Outcome {
-        if self.standing_back && !self.lines_up() {
-            Box::pin(self.sit_out_gap()).await;
-        }
         match self.job.as_ref().filter(|_| !self.contended) {
             Some(job) => job.outcome().await,
             // Boxed, so that a call that need not wait has a small future.
             None => Box::pin(self.outcome_in_line()).await,
-        }
-    }
-
-    /// A try that was told to stand back asks once the gap is over.
-    async fn sit_out_gap(&mut self) {
-        tokio::time::sleep(self.pause.as_ref().map_or(Duration::ZERO, Pause::grace)).await;
-        self.resume(false);
-    }
-
-    /// Ends its pause, which a message did if it was `heard`, and sends its acquire.
-    pub(super) fn resume(&mut self, heard: bool) {
-        if heard && std::mem::take(&mut self.standing_back) {
-            self.gate().courtesy().stood_back(true);
-        }
-        if self.lines_up() {
-            self.gate().launch(self.claim.ticket);
-        } else if let Some(job) = self.job.as_ref().filter(|job| job.submitted().is_none()) {
-            self.claim.target.engine.transport.submit(Side::Caller, &[job]);
         }
     }
 
@@ -75,7 +54,12 @@ impl Attempt<'_> {
                     Some(outcome) => return outcome,
                     None => self.ring(keeps_place),
                 },
-                heard = paused => self.resume(heard),
+                heard = paused => {
+                    if heard && std::mem::take(&mut self.standing_back) {
+                        self.gate().courtesy().stood_back(true);
+                    }
+                    self.gate().launch(self.claim.ticket);
+                }
             }
         }
     }
@@ -120,7 +104,7 @@ impl Attempt<'_> {
         let mut gate = self.gate();
         let (heard, grace) =
             (gate.courtesy().heard(), gate.courtesy().gap(target.traits, Tick::now()));
-        let name = target.kind.channel(&self.claim.owner).filter(|_| heard > 0 && self.lines_up());
+        let name = target.kind.channel(&self.claim.owner).filter(|_| heard > 0);
         let (channel, echoed) = name.map(|name| gate.listen(name, Tick::now())).unzip();
         Pause {
             channel,
