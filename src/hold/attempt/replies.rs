@@ -43,7 +43,6 @@ impl Attempt<'_> {
             Reply::Absent => return Err(target.lost("the hold that it builds on is gone")),
             reply => return Err(target.rejected(reply)),
         };
-
         if self.queues_in_redis() {
             (self.left_traces, self.placed) = (true, answer.sent);
         }
