@@ -29,6 +29,11 @@ pub(crate) struct Answer {
     pub repeated: bool,
 }
 
+/// Whether a copy may have run that this outcome does not account for.
+pub(crate) fn leaves_doubt(outcome: &Outcome) -> bool {
+    outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated)
+}
+
 /// Finishes once; the first outcome wins.
 pub(crate) struct Job {
     pub operation: Operation,

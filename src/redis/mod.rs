@@ -29,7 +29,7 @@ mod watcher;
 pub(crate) use self::{
     channels::Channel,
     failure::{Failure, Fault},
-    job::{Answer, Job, Outcome},
+    job::{Answer, Job, Outcome, leaves_doubt},
     transport::{Side, Transport},
 };
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Answer, Failure, Job, Side, Transport};
+use super::{Answer, Failure, Job, Side, Transport, leaves_doubt};
 use crate::{clock::Tick, protocol::Reply};
 
 /// Keys are mostly apart for a moment, and one call on both is better than several.
@@ -38,7 +38,7 @@ impl Run {
             let part = Job::new(operation, transport.config.response_timeout);
             transport.submit(Side::Keeper, &[&part]);
             let outcome = part.outcome().await;
-            if outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated) {
+            if leaves_doubt(&outcome) {
                 job.doubt();
             }
             match outcome {

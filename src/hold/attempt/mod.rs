@@ -21,7 +21,7 @@ use crate::{
     Result,
     clock::Tick,
     protocol::{Family, Place, Reply, Step},
-    redis::{Answer, Job, Side},
+    redis::{Answer, Job, Side, leaves_doubt},
 };
 
 #[derive(Clone, Copy)]
@@ -211,8 +211,7 @@ impl Drop for Attempt<'_> {
         job.cancel();
         job.then(transport.debt(), move |outcome| {
             // Another copy than the one that was answered may have been granted.
-            let unanswered =
-                outcome.as_ref().map_or_else(|failure| failure.uncertain, |answer| answer.repeated);
+            let unanswered = leaves_doubt(outcome);
             let granted =
                 outcome.as_ref().is_ok_and(|answer| matches!(answer.reply, Reply::Done(_)));
             let queued = queues

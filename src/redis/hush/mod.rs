@@ -1,6 +1,6 @@
 //! Spares a busy cluster the release messages that nobody listens for.
 //!
-//! A message goes to every node, or if sharded to every replica, which can cost more than the release.
+//! A message goes to every node, or if sharded to every replica, and costs each of them time.
 //! So during a spell of many releases, one that nobody hears on its own node withholds its message. The
 //! keeper then asks the other nodes, in rounds, and sends the messages unless each says that nobody listens.
 //!

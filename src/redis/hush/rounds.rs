@@ -20,7 +20,6 @@ const ROSTER_LIFE: Duration = Duration::from_millis(200);
 
 struct Rounds<'a> {
     transport: &'a Transport,
-
     contacts: Contacts<'a>,
     ledger: Ledger,
     /// The releases of the current round.
