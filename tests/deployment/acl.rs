@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use redisson_lock::{Client, Error};
-use testkit::{Deployment, Options, Reply, Server, Topology};
+use testkit::{Deployment, Options, Reply, Server, Topology, eventually_async};
 
-use crate::rig::{assert_fails, config, connect_with};
+use crate::rig::{assert_fails, config, connect_with, listeners};
 use crate::workout;
 
 const MANUAL: &str = include_str!("../../docs/deployment.md");
@@ -49,12 +49,24 @@ fn unused<'a>(redis: &Deployment, rules: &[&'a str]) -> Vec<&'a str> {
     commands.filter(|command| redis.nodes().iter().all(|node| node.calls(command) == 0)).collect()
 }
 
+/// A subscription outlives its use, so only a client that stays for a while unsubscribes.
+async fn listen_and_stop(redis: &Deployment) {
+    let lock = connect_with(config(&redis.url())).await.get_lock("app:heard");
+    let (guard, rival) = (lock.lock().await.unwrap(), lock.clone());
+    let waiter = tokio::spawn(async move { rival.lock().await?.unlock().await });
+    eventually_async("it listens", async || listeners(redis, "app:heard", "NUMSUB") == 1).await;
+    guard.unlock().await.unwrap();
+    waiter.await.unwrap().unwrap();
+    eventually_async("it stops", async || listeners(redis, "app:heard", "NUMSUB") == 0).await;
+}
+
 #[tokio::test]
 async fn the_smallest_acl_serves_get_lock() {
     let rules = documented("get_lock");
     let redis = deploy(Topology::Single, &rules);
     workout::plain_lock(&redis, config(&redis.url())).await;
     workout::recovery(&redis).await;
+    listen_and_stop(&redis).await;
     assert_eq!(denied(redis.nodes()), BTreeSet::new());
     assert_eq!(unused(&redis, &rules), [""; 0]);
 }

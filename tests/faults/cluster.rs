@@ -5,7 +5,7 @@ use std::time::Duration;
 use redisson_lock::Error;
 use testkit::{Deployment, Fault, Options, Relay, Topology, eventually_async};
 
-use crate::rig::{assert_fails, connect_leasing, every_kind, keys_of, ms, secs};
+use crate::rig::{Kind, assert_fails, connect_leasing, every_kind, keys_of, ms, secs};
 use crate::stage::Stage;
 
 /// Every master has the script, so that no trap is spent on a call that gets NOSCRIPT.
@@ -25,6 +25,10 @@ async fn a_late_acquire_leaves_no_ghost() {
         let stage = Stage::new(&redis, kind.name("job"), Fault::LateRequest).await;
         let lock = kind.lock(&stage.victim, &stage.name);
         stage.faulty("acquire", lock.lock()).await.unwrap().unlock().await.unwrap();
+        // A majority does not wait for its slowest member, which is undone in the background.
+        if kind == Kind::Red {
+            stage.victim.shutdown().await;
+        }
         stage.land_late_copies();
         assert_eq!(keys_of(&redis, &stage.name), [""; 0]);
         stage.close().await;
