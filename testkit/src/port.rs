@@ -2,14 +2,16 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::ops::Range;
 
 use socket2::{Domain, Socket, Type};
 
 /// A cluster node also listens this far above its port.
 const BUS_OFFSET: u16 = 10_000;
 
-/// These ports and their bus ports lie below the range that systems give to outgoing connections.
-const FIRST: u16 = 12_000;
+/// These lie above the cluster's slot numbers, which the relay would take for ports. With their bus
+/// ports they lie below the range that systems give to outgoing connections.
+const PORTS: Range<u16> = 16_384..32_768 - BUS_OFFSET;
 
 /// A TCP port, with its cluster bus port, reserved until this is dropped.
 ///
@@ -25,8 +27,8 @@ impl Port {
     /// Reserves a port on which nothing listens.
     pub fn reserve() -> Self {
         let random = RandomState::new();
-        (0..BUS_OFFSET)
-            .map(|attempt| FIRST + (random.hash_one(attempt) % u64::from(BUS_OFFSET)) as u16)
+        PORTS
+            .map(|attempt| PORTS.start + (random.hash_one(attempt) % PORTS.len() as u64) as u16)
             .find_map(|number| {
                 let _reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
                 (is_free(number) && is_free(number + BUS_OFFSET))

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use testkit::{Deployment, Fault, Options, Raw, Relay, Reply, Server, Topology, eventually};
+use testkit::{Deployment, Fault, Options, Port, Raw, Relay, Reply, Server, Topology, eventually};
 
 const INCR: &[&str] = &["INCR", "n"];
 
@@ -107,4 +107,10 @@ fn redirections_lead_through_the_relay() {
         Reply::Error(format!("MOVED {} {owner}", testkit::key_slot("n")))
     );
     assert!(client.cmd(&["CLUSTER", "NODES"]).text().contains(&owner.to_string()));
+}
+
+#[test]
+fn no_port_can_be_taken_for_a_slot() {
+    let ports = std::iter::repeat_with(|| Port::reserve().number());
+    assert!(ports.take(100).all(|port| port > 16_383));
 }
