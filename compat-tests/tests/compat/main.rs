@@ -27,3 +27,4 @@ mod synchronizers;
 mod timestamp;
 mod topologies;
 mod wake_up;
+mod withheld;

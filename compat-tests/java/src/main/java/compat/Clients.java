@@ -18,7 +18,8 @@ public final class Clients {
      * Connects with Redisson's defaults, but for the codec, which locks do not use.
      *
      * @param target a URL as the Rust client takes it, or the path of a Redisson YAML or JSON file
-     * @param settings any of {@code watchdog=MILLIS}, {@code fairWait=MILLIS}, {@code sharded=AUTO|ON|OFF}
+     * @param settings any of {@code watchdog=MILLIS}, {@code fairWait=MILLIS}, {@code sharded=AUTO|ON|OFF},
+     *     {@code listen=MASTER|SLAVE}
      */
     public static RedissonClient connect(String target, String... settings) throws Exception {
         Config config = target.contains("://") ? fromUrl(URI.create(target)) : fromFile(target);
@@ -32,6 +33,7 @@ public final class Clients {
                 case "watchdog" -> config.setLockWatchdogTimeout(Long.parseLong(pair[1]));
                 case "fairWait" -> Calls.call(config, "setFairLockWaitTimeout", pair[1]);
                 case "sharded" -> Calls.call(config.useClusterServers(), "setShardedSubscriptionMode", pair[1]);
+                case "listen" -> Calls.call(config.useClusterServers(), "setSubscriptionMode", pair[1]);
                 default -> throw new IllegalArgumentException("unknown setting " + pair[0]);
             }
         }
