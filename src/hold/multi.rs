@@ -13,7 +13,7 @@ use super::{
     quorum::gather,
     seat::Seat,
     tenure::Share,
-    wait::{SUSPICIOUS, Site},
+    wait::{SILENCE, SUSPICIOUS, Site},
 };
 use crate::{Error, Result, clock::Tick, protocol::Access};
 
@@ -103,7 +103,7 @@ impl Members {
         };
         let mut awaited = self.list.iter().position(lined_up).filter(|_| wait.patient);
         let started = Tick::now();
-        let (mut answering, mut warned) = (started, false);
+        let (mut answered, mut warned) = (None, false);
         for round in 0u32.. {
             let mut first = None;
             if let Some(index) = awaited {
@@ -146,15 +146,20 @@ impl Members {
             let (now, mut error) = (Tick::now(), Error::Busy { name: self.name.to_string() });
             if faults.len() > spare {
                 faults.sort_by_key(|(_, error)| matches!(error, Error::Unreachable { .. }));
-                error = faults.swap_remove(0).1;
+                let fault = faults.swap_remove(0).1;
+                // The round that ends the wait has had little time for its answers.
+                let hasty = now >= wait.deadline && answered.is_some_and(|at| now - at < SILENCE);
+                if !(hasty && matches!(fault, Error::Unreachable { .. })) {
+                    error = fault;
+                }
             } else {
-                answering = now;
+                answered = Some(now);
             }
             let passing = matches!(error, Error::Busy { .. } | Error::Unreachable { .. });
             if !wait.patient
                 || !passing
                 || now >= wait.deadline
-                || now - answering >= config.outage_timeout
+                || now - answered.unwrap_or(started) >= config.outage_timeout
             {
                 return Err(error);
             }

@@ -9,6 +9,8 @@ use crate::{Config, clock::Tick};
 pub(super) const SUSPICIOUS: Duration = Duration::from_secs(1);
 /// The least time that a request gets for its answer, however short the caller's wait.
 pub(super) const LEAST_ROUND_TRIP: Duration = Duration::from_millis(250);
+/// After Redis has answered during a wait, it must be silent for this long to count as unreachable.
+pub(super) const SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Wait {

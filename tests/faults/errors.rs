@@ -1,10 +1,12 @@
 //! What the caller is told when a fault lasts. Lost and unacknowledged holds have tests of their own.
 
+use std::time::Instant;
+
 use redisson_lock::{Client, Error};
 use testkit::{Deployment, Fault, Relay, eventually_async};
 
 use crate::rig::{
-    assert_cleared, assert_fails, config, connect, connect_with, every_kind, ms, secs,
+    Kind, assert_cleared, assert_fails, config, connect, connect_with, every_kind, ms, secs,
 };
 
 async fn impatient(relay: &Relay) -> Client {
@@ -48,6 +50,37 @@ async fn a_server_that_does_not_answer_is_unreachable_and_not_busy() {
         })
         .await;
         assert_cleared(&redis, "job").await;
+    }
+}
+
+#[tokio::test]
+async fn a_lock_stays_busy_if_the_server_falls_silent_just_before_the_wait_ends() {
+    let redis = Deployment::single();
+    let holder = connect(&redis.url()).await;
+    for kind in [Kind::Plain, Kind::Multi, Kind::Red] {
+        let name = kind.name("job");
+        let _guard = kind.lock(&holder, &name).lock().await.unwrap();
+        // A stall can make the silence last a second, or begin before the first refusal.
+        eventually_async("the silence is brief", async || {
+            let relay = Relay::in_front_of(&redis);
+            let lock = kind.lock(&connect(&relay.url()).await, &name);
+            let (subscribed, started) = (relay.watch(&["SUBSCRIBE"]), Instant::now());
+            let silence = async {
+                eventually_async("it is refused", async || subscribed.is_sprung()).await;
+                relay.go_silent();
+                std::future::pending().await
+            };
+            let result = tokio::select! {
+                result = lock.try_lock_for(ms(300)) => result,
+                never = silence => never,
+            };
+            let brief = subscribed.is_sprung() && started.elapsed() < secs(1);
+            if brief {
+                assert_fails!(result, Error::Busy { .. }, "job");
+            }
+            brief
+        })
+        .await;
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
     lookout, observe,
     pause::Pause,
     tenure::{Claim, Share, Tenure},
-    wait::Site,
+    wait::{SUSPICIOUS, Site},
 };
 use crate::{
     Result,
@@ -98,7 +98,8 @@ impl<'a> Attempt<'a> {
             refusals: 0,
             late_grants: 0,
             contended: false,
-            warned: false,
+            // A majority waits briefly many times, and warns for them all.
+            warned: request.wait.deadline <= started + SUSPICIOUS,
             succeeded: false,
             error: None,
             _counted: engine.attempts.clone(),

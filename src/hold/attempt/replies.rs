@@ -6,13 +6,15 @@ use super::Attempt;
 use crate::{
     Result,
     clock::Tick,
-    hold::{lease::Lease, pause::Pause, wait::LEAST_ROUND_TRIP},
+    hold::{
+        lease::Lease,
+        pause::Pause,
+        wait::{LEAST_ROUND_TRIP, SILENCE},
+    },
     protocol::{Access, Reply},
     redis::{Answer, Fault, Job, Outcome},
 };
 
-/// After Redis has answered during a wait, it must be silent for this long to count as unreachable.
-const SILENCE: Duration = Duration::from_secs(1);
 /// How often a grant is asked for again when its lease had run out by the time it arrived.
 const MOST_LATE_GRANTS: u32 = 2;
 
