@@ -3,6 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 use socket2::{Domain, Socket, Type};
 
@@ -24,11 +26,13 @@ pub struct Port {
 }
 
 impl Port {
-    /// Reserves a port on which nothing listens.
+    /// Reserves a port on which nothing listens. A process takes them in turn, since the client of a
+    /// test that is over may still be calling its server's.
     pub fn reserve() -> Self {
-        let random = RandomState::new();
+        static NEXT: LazyLock<AtomicU16> =
+            LazyLock::new(|| (RandomState::new().hash_one(()) as u16).into());
         PORTS
-            .map(|attempt| PORTS.start + (random.hash_one(attempt) % PORTS.len() as u64) as u16)
+            .map(|_| PORTS.start + NEXT.fetch_add(1, Relaxed) % PORTS.len() as u16)
             .find_map(|number| {
                 let _reservation = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
                 (is_free(number) && is_free(number + BUS_OFFSET))

@@ -112,5 +112,5 @@ fn redirections_lead_through_the_relay() {
 #[test]
 fn no_port_can_be_taken_for_a_slot() {
     let ports = std::iter::repeat_with(|| Port::reserve().number());
-    assert!(ports.take(100).all(|port| port > 16_383));
+    assert!(ports.take(10_000).all(|port| port > 16_383));
 }
