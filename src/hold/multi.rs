@@ -105,8 +105,8 @@ impl Members {
         let started = Tick::now();
         let (mut answered, mut warned) = (None, false);
         for round in 0u32.. {
-            let mut first = None;
-            if let Some(index) = awaited {
+            let (mut first, candidates) = (None, self.candidates(seating));
+            if let Some(index) = awaited.filter(|index| candidates.contains(index)) {
                 let target = &self.list[index].target;
                 // Each wait is too brief to notice this by itself.
                 if !warned
@@ -128,7 +128,7 @@ impl Members {
                     Err(_) => {}
                 }
             }
-            let (shares, errors) = self.try_the_rest(first, seating, wait).await;
+            let (shares, errors) = self.try_the_rest(first, &candidates, seating, wait).await;
             let valid = shares.iter().filter(|share| share.tenure.is_valid()).count();
             let shares = Shares::new(shares, self.needed);
             if valid >= self.needed {
@@ -144,7 +144,7 @@ impl Members {
                 .filter(|(_, error)| !matches!(error, Error::Busy { .. }))
                 .collect();
             let (now, mut error) = (Tick::now(), Error::Busy { name: self.name.to_string() });
-            if faults.len() > spare {
+            if candidates.len() - faults.len() < self.needed {
                 faults.sort_by_key(|(_, error)| matches!(error, Error::Unreachable { .. }));
                 let fault = faults.swap_remove(0).1;
                 // The round that ends the wait has had little time for its answers.
@@ -173,16 +173,26 @@ impl Members {
         Err(Error::Busy { name: self.name.to_string() })
     }
 
+    /// The members to ask. A re-entry takes none anew, since the outermost hold's terms rule.
+    fn candidates(&self, seating: &Seating) -> Vec<usize> {
+        let all = 0..self.list.len();
+        let is_held = |&index: &usize| {
+            seating[index].as_ref().is_some_and(|seat| seat.has(&self.list[index].target))
+        };
+        let held: Vec<_> = all.clone().filter(is_held).collect();
+        if held.len() >= self.needed { held } else { all.collect() }
+    }
+
     /// Tries all but the member that it has, at once.
     async fn try_the_rest(
         &self,
         first: Option<(usize, Share)>,
+        candidates: &[usize],
         seating: &Seating,
         wait: Wait,
     ) -> (SmallVec<[Share; 1]>, Vec<(usize, Error)>) {
-        let rest: Vec<_> = (0..self.list.len())
-            .filter(|&index| first.as_ref().is_none_or(|(had, _)| *had != index))
-            .collect();
+        let had = first.as_ref().map(|&(index, _)| index);
+        let rest: Vec<_> = candidates.iter().copied().filter(|&index| Some(index) != had).collect();
         let mut tries = Vec::new();
         for &index in &rest {
             let (member, config) = (&self.list[index], self.list[index].target.engine.config());

@@ -91,6 +91,11 @@ impl Seat {
         self.holds.lock()[side].upgrade()
     }
 
+    /// Whether an acquire of `target` would be a re-entry.
+    pub fn has(&self, target: &Target) -> bool {
+        self.hold(side(target)).is_some_and(|hold| hold.has_shares())
+    }
+
     pub async fn acquire(self: &Arc<Self>, member: &Member, wait: Wait) -> Result<Share> {
         let target = &member.target;
         target.check()?;

@@ -116,6 +116,11 @@ impl Tenure {
         self.live().is_ok()
     }
 
+    /// Whether a guard of it lives, though it may be lost.
+    pub(super) fn has_shares(&self) -> bool {
+        self.state.lock().shares > 0
+    }
+
     /// Makes it invalid, and stops its renewal. Returns the first cause that was given.
     fn end(
         &self,
@@ -166,7 +171,7 @@ impl Tenure {
                 state.shares += 1;
                 (Share::of(self), self.recount(state))
             }
-            Err(_) if self.state.lock().shares == 0 => return None,
+            Err(_) if !self.has_shares() => return None,
             Err(cause) => return Some(Err(self.target().lost(cause))),
         };
         let target = self.target();

@@ -1,7 +1,7 @@
 //! Multi-locks, and their majority form.
 
 use futures_util::future::{join_all, try_join_all};
-use redisson_lock::{Client, Lock};
+use redisson_lock::{Client, Lock, Owner};
 use testkit::{Server, eventually_async};
 
 use crate::harness::{
@@ -128,6 +128,24 @@ fn a_majority_is_enough_and_the_hold_is_lost_without_one() {
         theirs[2].force_unlock().await.unwrap();
         assert_mentions(&guard.lost().await.to_string(), &[&case.name]);
         fails!(guard.unlock().await, Lost);
+    });
+}
+
+#[test]
+fn a_reentry_of_a_majority_takes_no_member_that_the_outer_hold_lacks() {
+    Suite::only(Kind::Red).run(async |case| {
+        let (theirs, mine) = (members(case, &case.other), case.lock().with_owner(&Owner::new()));
+        let minority = theirs[0].lock().await.unwrap();
+        let outer = mine.lock().await.unwrap();
+        minority.unlock().await.unwrap();
+        let inner = mine.lock().await.unwrap();
+        assert_eq!(inner.hold_count().await.unwrap(), 2);
+        // The outer hold's request for it may have come late, and is then undone.
+        eventually_async("it is free", async || locked(&theirs).await == [false, true, true]).await;
+
+        theirs[1].force_unlock().await.unwrap();
+        outer.lost().await;
+        fails!(mine.lock().await, Lost);
     });
 }
 
