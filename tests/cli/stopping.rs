@@ -9,7 +9,7 @@ use crate::{Running, finish, run, tool};
 
 /// It and its child ignore SIGTERM, after saying that it came.
 const STUBBORN: &str = "(trap '' TERM; exec sleep 100) & trap 'echo terminated' TERM
-    echo pids $$ $!; for _ in $(seq 1000); do sleep 0.1; done";
+    trap 'echo supervised' WINCH; echo pids $$ $!; for _ in $(seq 1000); do sleep 0.1; done";
 
 fn any_alive(pids: &str) -> bool {
     let mut ps = Command::new("ps");
@@ -22,6 +22,12 @@ fn start(url: &str, options: &[&str], script: &str) -> (Running, String) {
     let pids = running.expect("pids");
     assert!(any_alive(&pids));
     (running, pids)
+}
+
+/// The tool passes signals on only once it has told its second process of the command.
+fn until_supervised(running: &Running) {
+    running.signal(Signal::SIGWINCH);
+    running.expect("supervised");
 }
 
 /// Looks at the lock first, so that a slow look cannot blame the command.
@@ -69,7 +75,7 @@ fn an_outage_stops_the_command_as_the_lease_ends() {
 #[test]
 fn the_longest_hold_ends_with_notice() {
     let server = Server::start();
-    let (mut running, pids) = start(&server.url(), &["--max-hold", "5s"], STUBBORN);
+    let (mut running, pids) = start(&server.url(), &["--max-hold", "10s"], STUBBORN);
     running.expect("terminated");
     running.expect("--max-hold was reached");
     assert_eq!(running.status(), Some(76));
@@ -80,6 +86,7 @@ fn the_longest_hold_ends_with_notice() {
 fn killing_the_tool_stops_the_command_while_the_lock_stands() {
     let server = Server::start();
     let (running, pids) = start(&server.url(), &["--lease", "90s", "--kill-after", "1s"], STUBBORN);
+    until_supervised(&running);
     running.signal(Signal::SIGKILL);
     running.expect("terminated");
     eventually("the command has gone", || !any_alive(&pids));
@@ -90,6 +97,7 @@ fn killing_the_tool_stops_the_command_while_the_lock_stands() {
 fn freezing_the_tool_stops_the_command_as_the_lease_ends() {
     let server = Server::start();
     let (mut running, pids) = start(&server.url(), &["--lease", "2s"], STUBBORN);
+    until_supervised(&running);
     running.process.pause();
     assert_stopped_when_the_lock_has_expired(&server, &pids);
     running.process.resume();

@@ -39,7 +39,7 @@ pub async fn run(config: Config, args: Run) -> Result<i32, Failure> {
         None => config,
     };
     let guard = acquire(config, &args, &mut events).await?;
-    let orphans = Orphans::adopt();
+    let (granted, orphans) = (Instant::now(), Orphans::adopt());
     let mut job = match Job::start(&args, &guard, &events) {
         Ok(job) => job,
         Err(failure) => {
@@ -47,7 +47,8 @@ pub async fn run(config: Config, args: Run) -> Result<i32, Failure> {
             return Err(failure);
         }
     };
-    let ending = supervise(&args, &guard, &mut job, &orphans, &mut warden, &mut events).await;
+    let ending =
+        supervise(&args, &guard, granted, &mut job, &orphans, &mut warden, &mut events).await;
     let all_gone =
         Family::of(job.leader, Some(orphans)).stop(args.kill_after.min(warden.time_left()));
     job.take_terminal();
@@ -137,6 +138,7 @@ async fn show_holders(client: &Client, args: &Run) -> Infallible {
 async fn supervise(
     args: &Run,
     hold: &Hold,
+    granted: Instant,
     job: &mut Job,
     orphans: &Orphans,
     warden: &mut Warden,
@@ -147,7 +149,7 @@ async fn supervise(
     // A lease that is about to run out is given up this early: in time for SIGTERM to act, and always
     // before the warden steps in.
     let notice = margin + args.kill_after.max(margin).min(tenth);
-    let (started, mut lost) = (Instant::now(), pin!(hold.lost()));
+    let mut lost = pin!(hold.lost());
     let mut resume = job.wants_terminal;
     loop {
         let valid_for = hold.valid_for();
@@ -157,7 +159,7 @@ async fn supervise(
         warden.guard(job.leader, valid_for.saturating_sub(margin), args.kill_after);
         if valid_for <= notice {
             let cause = match args.max_hold {
-                Some(most) if started.elapsed() + valid_for >= most.mul_f64(0.9) => {
+                Some(most) if granted.elapsed() + valid_for >= most.mul_f64(0.9) => {
                     "--max-hold was reached"
                 }
                 _ => "its lease could not be renewed",
