@@ -51,10 +51,13 @@ fn config(url: &str) -> Config {
 async fn contend(name: &str) {
     let server = Server::start();
     let lock = Client::with_config(config(&server.url())).await.unwrap().get_lock(name);
-    let (guard, briefly) = (lock.lock().await.unwrap(), Duration::from_millis(50));
+    let (guard, briefly) = (lock.lock().await.unwrap(), Duration::from_millis(600));
     assert!(matches!(lock.try_lock().await, Err(Error::Busy { .. })));
     assert!(matches!(lock.try_lock_for(briefly).await, Err(Error::Busy { .. })));
-    assert!(tokio::time::timeout(briefly, lock.lock()).await.is_err());
+    tokio::select! {
+        result = lock.lock() => panic!("{result:?}"),
+        () = eventually_async("it waits", async || lines(name, ": waiting").len() == 2) => {}
+    }
     let (next, _) = tokio::join!(biased; lock.lock(), guard.unlock());
     next.unwrap().unlock().await.unwrap();
 }

@@ -38,7 +38,7 @@ fn a_latch_lets_threads_go_at_zero() {
     let (_server, client) = start();
     let latch = client.get_count_down_latch("l");
     assert!(latch.try_set_count(1).unwrap());
-    assert!(matches!(latch.wait_for(Duration::from_millis(20)), Err(Error::Busy { .. })));
+    assert!(matches!(latch.wait_for(Duration::from_millis(600)), Err(Error::Busy { .. })));
     thread::scope(|scope| {
         scope.spawn(|| latch.wait().unwrap());
         latch.count_down().unwrap();

@@ -2,7 +2,7 @@
 
 use compat_tests::{JavaObject, Peer, Redisson};
 use redisson_lock::{Client, Lock};
-use testkit::Server;
+use testkit::{Server, eventually_async};
 
 use crate::support::{Actor, Kind, Scene, Side, Stage};
 
@@ -73,13 +73,20 @@ fn a_majority_of_servers_decides_a_red_lock(version: Redisson) {
             (jvm.combine("red", &in_java).await, scene.rust.get_red_lock(in_rust.clone()));
         scene.count_under(std::slice::from_ref(&java), &rust, 25).await;
 
+        // A member that answered late is given back after the call has returned.
+        let until_free = async |number: usize| {
+            let is_free = async || !in_rust[number].is_locked().await.unwrap();
+            eventually_async("the member is free", is_free).await;
+        };
         for side in Side::BOTH {
+            tokio::join!(until_free(0), until_free(1), until_free(2));
             let mut red = actor(side, &java, &rust);
             let mut members = [0, 2].map(|n| actor(side.other(), &in_java[n], &in_rust[n]));
             for member in &mut members {
                 assert!(member.try_lock().await);
             }
             assert!(!red.try_lock_with(None).await, "{side:?} got in on one server of three");
+            until_free(1).await;
             assert!(members[0].unlock().await);
             assert!(red.try_lock_with(None).await, "{side:?} was refused with two of three");
             assert!(members[1].unlock().await);

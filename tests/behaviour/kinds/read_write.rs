@@ -1,11 +1,14 @@
 //! Readers and writers.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
-use futures_util::future::try_join_all;
+use futures_util::{
+    FutureExt,
+    future::{join_all, try_join_all},
+};
 use redisson_lock::{Client, Lock, Owner};
 use testkit::eventually_async;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::task::JoinSet;
 
 use crate::harness::{
     BRIEF, Case, Kind, LEASE, LONG, Room, Subject, Suite, assert_mentions, assert_prompt, fails,
@@ -181,10 +184,11 @@ fn a_cancelled_writer_lets_the_readers_behind_it_in() {
         let _first = case.subject().take().await;
         let writer = case.local_rival().spawn_waiter();
         case.until_waiting().await;
-        let readers = [(); 3].map(|()| case.subject().spawn_waiter());
-        sleep(ms(30)).await;
+        let reader = case.subject();
+        let mut readers = pin!(join_all([(); 3].map(|()| reader.take())));
+        assert!(readers.as_mut().now_or_never().is_none());
         writer.abort();
-        assert!(try_join_all(readers).await.unwrap().iter().all(Result::is_ok));
+        readers.await;
     });
 }
 

@@ -61,12 +61,13 @@ fn no_more_get_in_than_there_are_permits() {
     Suite::topologies().run(async |case| {
         let (both, room) = (with_permits(case, 3).await, Room::default());
         let visit = async |(number, semaphore): (u32, &Semaphore)| -> Result<()> {
-            let _permit = semaphore.acquire(if number % 5 == 0 { 3 } else { 1 }).await?;
-            room.visit().await;
+            let permits = if number % 5 == 0 { 3 } else { 1 };
+            let _permit = semaphore.acquire(permits).await?;
+            futures_util::future::join_all((0..permits).map(|_| room.visit())).await;
             Ok(())
         };
         try_join_all((0..60).zip(both.iter().cycle()).map(visit)).await.unwrap();
-        assert!(room.most_at_once() <= 3 && room.visits() == 60);
+        assert!(room.most_at_once() <= 3 && room.visits() == 12 * 3 + 48);
         finish(&both[0], 3).await;
     });
 }

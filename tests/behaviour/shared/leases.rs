@@ -6,6 +6,7 @@ use std::{
 };
 
 use redisson_lock::Owner;
+use testkit::eventually_async;
 use tokio::time::sleep;
 
 use crate::harness::{Case, Kind, LEASE, LONG, Suite, WORKERS, assert_mentions, fails, ms, timed};
@@ -154,7 +155,9 @@ fn expire_in_can_lengthen() {
     Suite::locks().with_watchdog(LEASE).run(async |case| {
         case.lock().lock().await.unwrap().expire_in(LONG).await.unwrap();
         let lock = case.kind.lock(&case.other, &case.name);
-        assert!(lock.remaining_lease().await.unwrap().unwrap() > LONG / 2);
+        // A majority may still be giving back a member that answered late.
+        let is_long = async || lock.remaining_lease().await.unwrap().unwrap() > LONG / 2;
+        eventually_async("the lease is long", is_long).await;
         case.clear();
     });
 }
