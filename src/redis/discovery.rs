@@ -29,11 +29,13 @@ pub(super) struct Master {
     pub slots: Vec<RangeInclusive<usize>>,
     /// Whether others than itself say that it is the master, where there are any to ask.
     pub vouched_for: bool,
+    /// Whether it is meant to have replicas. Only a cluster says otherwise.
+    pub replicated: bool,
 }
 
 impl View {
     fn of(address: Address, vouched_for: bool) -> Self {
-        Self { masters: vec![Master { address, slots: Vec::new(), vouched_for }] }
+        Self { masters: vec![Master { address, slots: Vec::new(), vouched_for, replicated: true }] }
     }
 }
 
@@ -41,6 +43,8 @@ impl View {
 pub(super) struct Role {
     pub is_master: bool,
     pub replicas: u32,
+    /// Whether only the replicas that answered at once were counted.
+    pub hasty: bool,
 }
 
 pub(super) struct Discovery<'a> {
@@ -91,6 +95,7 @@ impl<'a> Discovery<'a> {
                 return Ok(Role {
                     is_master: field(&info, "role") == Some("master"),
                     replicas: online as u32,
+                    hasty: false,
                 });
             }
             Err(failure) if !self.contacts.is_connected(address) => return Err(failure),
@@ -98,11 +103,15 @@ impl<'a> Discovery<'a> {
         }
         // Without INFO, WAIT counts the replicas that answer, and fails on a replica.
         match self.contacts.ask(address, "WAIT", ["16", "50"]).await {
-            Ok(count) => Ok(Role { is_master: true, replicas: number(&count).unwrap_or(0) }),
-            Err(failure) if !self.contacts.is_connected(address) => Err(failure),
-            Err(failure) => {
-                Ok(Role { is_master: !failure.cause.contains("replica inst"), replicas: 0 })
+            Ok(count) => {
+                Ok(Role { is_master: true, replicas: number(&count).unwrap_or(0), hasty: true })
             }
+            Err(failure) if !self.contacts.is_connected(address) => Err(failure),
+            Err(failure) => Ok(Role {
+                is_master: !failure.cause.contains("replica inst"),
+                replicas: 0,
+                hasty: false,
+            }),
         }
     }
 
@@ -202,7 +211,9 @@ impl<'a> Discovery<'a> {
             };
             let vouched_for =
                 (others.peek().is_some() || shards.len() == 1) && others.all(names_it);
-            Master { address: address.clone(), slots: slots.clone(), vouched_for }
+            let replicated =
+                members.iter().any(|(node, master)| master == address && node != master);
+            Master { address: address.clone(), slots: slots.clone(), vouched_for, replicated }
         });
         Ok(View { masters: masters.collect() })
     }

@@ -88,11 +88,11 @@ impl Watcher<'_> {
                 continue;
             }
             // A master that is importing its first slot is not in the view.
-            let vouched_for = view
-                .masters
-                .iter()
-                .all(|master| master.address != node.address || master.vouched_for);
-            match (role.replicas, node.replicas()) {
+            let master = view.masters.iter().find(|master| master.address == node.address);
+            let vouched_for = master.is_none_or(|master| master.vouched_for);
+            // A slow replica at the first look is no less there than one that was counted before.
+            let presumed = role.hasty && master.is_some_and(|master| master.replicated);
+            match (role.replicas, node.replicas().or(presumed.then_some(1))) {
                 (0, None) if !vouched_for => {}
                 (0, Some(1..)) if !vouched_for => node.set_replicas(1),
                 (0, Some(1..)) => {

@@ -82,6 +82,23 @@ async fn without_info_it_finds_the_master_and_still_awaits_the_replica() {
 }
 
 #[tokio::test]
+async fn without_info_a_replica_that_is_slow_at_first_is_still_awaited() {
+    let redis = Deployment::start(REPLICATED, &Options::new().config("rename-command INFO ''"));
+    let (master, replica) = (redis.master_of(""), redis.replicas_of("")[0]);
+    replica.pause();
+    master.cmd(&["SET", "unseen", "by the replica"]);
+    let relay = Relay::to(master);
+    let config = config(&relay.url()).with_replica_ack(true).with_replica_ack_timeout(secs(20));
+    let awaited = relay.watch(&["WAIT", "1", "20000"]);
+    let lock = connect_with(config).await.get_lock("job");
+    let resume = async {
+        eventually_async("the grant awaits the replica", async || awaited.is_sprung()).await;
+        replica.resume();
+    };
+    tokio::join!(lock.lock(), resume).0.unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test]
 async fn without_time_only_the_operations_that_need_it_fail() {
     for options in without("time") {
         let redis = Deployment::start(Topology::Single, &options);
