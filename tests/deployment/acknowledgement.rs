@@ -167,7 +167,9 @@ async fn a_fair_waiter_that_gives_up_awaits_the_replica() {
     let holder = connect(&redis.url()).await.get_fair_lock("job").with_lease(secs(600));
     let guard = holder.lock().await.unwrap();
     let client = connect_with(config(&relay.url()).with_response_timeout(secs(30))).await;
-    let withdrawal = relay.on_request(&["*withdraw"], Fault::HoldRequest);
+    // The keeper sends a second copy if the first takes long.
+    let [withdrawal, _copy] =
+        [(); 2].map(|()| relay.on_request(&["*withdraw"], Fault::HoldRequest));
     let (lock, queued) = (client.get_fair_lock("job"), "redisson_lock_queue:{job}".to_owned());
     let watching = async {
         eventually_async("the waiter gives up", async || withdrawal.is_sprung()).await;

@@ -298,7 +298,9 @@ async fn a_read_hold_whose_keys_are_apart_gets_its_new_lease_once_they_are_toget
     let timeout_key = keys_of(&redis, ":rwlock_timeout:").remove(0);
     let migration = redis.begin_migration("doc");
     migration.move_key("doc");
-    assert_fails!(guard.expire_in(secs(600)).await, Error::Unreachable { .. }, "TRYAGAIN");
+    // Its outcome is unknown if a copy is on its way as its time runs out.
+    let result = guard.expire_in(secs(600)).await;
+    assert_fails!(result, (Error::Unreachable { .. } | Error::OutcomeUnknown { .. }), "TRYAGAIN");
     migration.finish();
     eventually_async("its lease is the new one", async || {
         redis.cmd("doc", &["TTL", &timeout_key]).int() > 500
@@ -311,7 +313,7 @@ async fn a_tombstone_on_the_source_is_not_made_again_on_the_target() {
     let redis = unreplicated();
     let lock = connect(&redis.url()).await.get_lock("job");
     // `expire_in` always leaves a tombstone.
-    lock.lock().await.unwrap().expire_in(ms(1)).await.unwrap();
+    lock.lock().await.unwrap().expire_in(secs(1)).await.unwrap();
     eventually_async("the lock runs out", async || !lock.is_locked().await.unwrap()).await;
     let migration = redis.begin_migration("job");
     assert_eq!(migration.source.keys().len(), 1);

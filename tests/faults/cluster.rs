@@ -24,6 +24,8 @@ async fn a_late_acquire_leaves_no_ghost() {
     every_kind(async |kind| {
         let stage = Stage::new(&redis, kind.name("job"), Fault::LateRequest).await;
         let lock = kind.lock(&stage.victim, &stage.name);
+        // Opens every member's connection, or a majority might never ask the first.
+        assert!(!lock.is_locked().await.unwrap());
         stage.faulty("acquire", lock.lock()).await.unwrap().unlock().await.unwrap();
         // A majority does not wait for its slowest member, which is undone in the background.
         if kind == Kind::Red {

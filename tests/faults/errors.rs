@@ -101,7 +101,8 @@ async fn a_change_that_was_sent_but_never_answered_has_an_unknown_outcome() {
     // This one never leaves, so its outcome is known.
     assert_fails!(latch.count_down().await, Error::Unreachable { .. }, "start");
     relay.come_back();
-    assert_eq!(latch.count().await.unwrap(), 4);
+    eventually_async("it answers again", async || latch.count().await.is_ok()).await;
+    assert_eq!(redis.cmd("start", &["GET", "start"]).int(), 4);
 }
 
 #[tokio::test]

@@ -159,12 +159,15 @@ async fn a_waiter_is_served_or_leaves_no_trace(fault: Fault) {
         let held = keys_of(stage.redis, &stage.name);
         assert_fails!(stage.faulty("acquire", lock.try_lock()).await, Error::Busy { .. });
         assert_timed_out(stage.faulty("acquire", lock.try_lock_for(secs(1))).await);
+        let has_left = async || keys_of(stage.redis, &stage.name) == held;
+        eventually_async("the waiter has left", has_left).await;
         if kind.is_fair() {
-            let giving_up = stage.faulty("withdraw", lock.try_lock_for(secs(1)));
-            assert_timed_out(giving_up.await);
+            let giving_up = async {
+                assert_timed_out(lock.try_lock_for(secs(1)).await);
+                eventually_async("the waiter has left again", has_left).await;
+            };
+            stage.faulty("withdraw", giving_up).await;
         }
-        eventually_async("the waiter has left", async || keys_of(stage.redis, &stage.name) == held)
-            .await;
         theirs.unlock().await.unwrap();
         stage.land_late_copies();
         assert_successor_is_spared(stage, kind).await;
@@ -176,8 +179,13 @@ async fn a_waiter_is_served_or_leaves_no_trace(fault: Fault) {
             theirs.unlock().await.unwrap();
         };
         let (guard, ()) = tokio::join!(stage.faulty("acquire", lock.lock()), releasing);
-        assert_held(stage, kind, 1).await;
-        guard.unwrap().unlock().await.unwrap();
+        let guard = guard.unwrap();
+        // A majority may have done without the first member.
+        if kind != Kind::Red {
+            assert_held(stage, kind, 1).await;
+        }
+        assert_eq!(guard.hold_count().await.unwrap(), 1, "{kind:?}");
+        guard.unlock().await.unwrap();
     })
     .await;
 }

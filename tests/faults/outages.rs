@@ -211,7 +211,8 @@ async fn a_waiter_listens_again_after_its_connection_is_cut() {
     let redis = Deployment::single();
     let relay = Relay::in_front_of(&redis);
     let guard = connect(&redis.url()).await.get_lock("job").lock().await.unwrap();
-    let lock = connect(&relay.url()).await.get_lock("job");
+    let client = connect(&relay.url()).await;
+    let lock = client.get_lock("job");
     let waiter = tokio::spawn(async move { lock.lock().await });
     for _ in 0..3 {
         eventually_async("the waiter listens", async || listeners(&redis, "job", "NUMSUB") == 1)

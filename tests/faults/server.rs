@@ -139,6 +139,8 @@ async fn a_stalled_server_holds_up_no_unlock_extension_or_latch_beyond_its_time(
 async fn a_grant_that_arrives_after_its_lease_is_not_handed_out() {
     let redis = Deployment::single();
     let client = connect(&redis.url()).await;
+    // Loads the script, or the paused call would only come back with NOSCRIPT.
+    assert!(!client.get_lock("warm").is_locked().await.unwrap());
     redis.cmd("", &["CLIENT", "PAUSE", "2000", "WRITE"]);
     every_kind(async |kind| {
         match kind.lock(&client, &kind.name("job")).with_lease(ms(1500)).lock().await {
@@ -177,7 +179,8 @@ async fn a_restart_that_forgets_the_locks_tells_holders_and_serves_waiters() {
 
 #[tokio::test]
 async fn a_restart_that_keeps_the_locks_loses_nothing() {
-    let redis = Deployment::start(Topology::Single, &Options::new().config("appendonly yes"));
+    let options = Options::new().config("appendonly yes").config("appendfsync always");
+    let redis = Deployment::start(Topology::Single, &options);
     let client = connect_leasing(&redis.url(), secs(9)).await;
     let holds = Holds::take(&client).await;
     redis.master_of("").restart();

@@ -69,7 +69,7 @@ impl<'a> Stage<'a> {
     ) -> T {
         let trap = self.trap(key, operation);
         let result = soon(&format!("{operation} on {key} ends"), call).await;
-        assert!(trap.is_sprung(), "no {operation} on {key} was sent");
+        eventually_async(&format!("{operation} on {key} is sent"), async || trap.is_sprung()).await;
         if self.fault == Fault::LateRequest {
             assert_ran(&trap.deliver());
             self.late.borrow_mut().push(trap);
