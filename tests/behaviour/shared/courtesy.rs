@@ -92,6 +92,36 @@ async fn beside_a_distant_loop(workers: usize, wait: Duration, hold: Duration) {
 }
 
 #[tokio::test]
+async fn permits_that_are_released_together_leave_gaps() {
+    let server = Server::start();
+    let (near, far) = (Relay::to(&server), Relay::to(&server));
+    near.set_round_trip(ms(20));
+    far.set_round_trip(ms(40));
+    let seats =
+        async |relay: &Relay| Client::connect(&relay.url()).await.unwrap().get_semaphore("seats");
+    let (ours, theirs, mut tasks) = (seats(&near).await, seats(&far).await, JoinSet::new());
+    ours.try_set_permits(4).await.unwrap();
+    let together = Arc::new(tokio::sync::Barrier::new(4));
+    for seats in vec![ours; 8] {
+        let together = together.clone();
+        tasks.spawn(async move {
+            loop {
+                let _permit = seats.acquire(1).await.unwrap();
+                sleep(ms(60)).await;
+                together.wait().await;
+            }
+        });
+    }
+    for _ in 0..3 {
+        eventually_async("the workers have them", async || {
+            theirs.available_permits().await.unwrap() == 0
+        })
+        .await;
+        theirs.try_acquire_for(4, PATIENCE / 4).await.unwrap().release().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_loop_of_tries_leaves_gaps() {
     for workers in [1, 4] {
         beside_a_distant_loop(workers, NO_WAIT, ms(20)).await;
