@@ -97,6 +97,16 @@ pub enum PubSubMode {
     Sharded,
 }
 
+impl PubSubMode {
+    pub(crate) fn has_classic(self) -> bool {
+        self != Self::Sharded
+    }
+
+    pub(crate) fn has_sharded(self) -> bool {
+        self != Self::Classic
+    }
+}
+
 /// Something that a `with_` method can supply or get wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Need {

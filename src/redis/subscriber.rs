@@ -24,7 +24,7 @@ use super::{
     connection::{Connection, Purpose, items, text},
     routes::Node,
 };
-use crate::{PubSubMode, clock::Tick};
+use crate::clock::Tick;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const GROUP: usize = 256;
@@ -63,8 +63,8 @@ async fn run(transport: Arc<Transport>, node: Arc<Node>) {
         node: &node,
         subscribed: HashMap::new(),
         pings: 0,
-        sharded: transport.is_cluster() && transport.config.pubsub_mode != PubSubMode::Classic,
-        classic: !transport.is_cluster() || transport.config.pubsub_mode != PubSubMode::Sharded,
+        sharded: transport.is_cluster() && transport.config.pubsub_mode.has_sharded(),
+        classic: !transport.is_cluster() || transport.config.pubsub_mode.has_classic(),
     };
     let serving = async {
         let mut down_since = None;

@@ -109,8 +109,8 @@ enum Family {
 
 impl Family {
     fn of(mode: PubSubMode) -> impl Iterator<Item = Self> {
-        let classic = (mode != PubSubMode::Sharded).then_some(Self::Classic);
-        classic.into_iter().chain((mode != PubSubMode::Classic).then_some(Self::Sharded))
+        let classic = mode.has_classic().then_some(Self::Classic);
+        classic.into_iter().chain(mode.has_sharded().then_some(Self::Sharded))
     }
 
     fn question(self) -> &'static str {
