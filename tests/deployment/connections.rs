@@ -103,6 +103,8 @@ async fn large_batches_move_to_a_spare_connection_and_lone_calls_move_back() {
     let mut used = acquirers(master);
     let first = used.first().unwrap().clone();
     eventually_async("a second connection carries a batch", async || {
+        // Shows the client how short the link is.
+        cycle().await;
         let lock = async |number| client.get_lock(format!("job:{number}")).lock().await;
         let guards = try_join_all((0..600).map(lock)).await.unwrap();
         try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();

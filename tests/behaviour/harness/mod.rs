@@ -29,7 +29,7 @@ pub const LONG: Duration = Duration::from_secs(600);
 pub const FOREVER: Duration = Duration::MAX;
 pub const NO_WAIT: Duration = Duration::ZERO;
 /// A wait that is meant to run out. It leaves a busy machine time to answer.
-pub const BRIEF: Duration = Duration::from_millis(600);
+pub const BRIEF: Duration = Duration::from_millis(1200);
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
