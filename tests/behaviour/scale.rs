@@ -5,7 +5,7 @@ use redisson_lock::Client;
 use testkit::{Server, eventually_async};
 use tokio::task::JoinSet;
 
-use crate::harness::{LONG, census, patient_config, unless_idle};
+use crate::harness::{LONG, PROCESSORS, census, patient_config, unless_idle};
 
 const WAITERS: usize = 10_000;
 /// For commands, renewals and subscriptions.
@@ -13,6 +13,7 @@ const CONNECTIONS: usize = 3;
 
 /// Spreads the waiters over `names` locks that another client holds at first.
 async fn all_are_served(names: usize) {
+    let _alone = PROCESSORS.write().await;
     let server = Server::start();
     let connect = async || Client::with_config(patient_config(&server.url(), LONG)).await.unwrap();
     let (holder, name) = (connect().await, |number| format!("job:{}", number % names));

@@ -22,6 +22,9 @@ pub use site::{WORKERS, census, patient_config, unless_idle};
 pub use suite::Suite;
 pub use warnings::warnings_about;
 
+/// Taken for writing by a test that keeps the processors busy, which would starve others' renewals.
+pub static PROCESSORS: tokio::sync::RwLock<()> = tokio::sync::RwLock::const_new(());
+
 /// A lease that runs out within a test, and is long enough to be renewed on a busy machine.
 pub const LEASE: Duration = Duration::from_secs(2);
 /// Longer than any test may take, so that expiry cannot stand in for a missing release.

@@ -10,7 +10,7 @@ use futures_util::future::LocalBoxFuture;
 use testkit::PATIENCE;
 
 use super::{
-    Case, Kind, LONG,
+    Case, Kind, LONG, PROCESSORS,
     site::{Site, runtime},
     venue::VENUES,
 };
@@ -76,7 +76,7 @@ impl Suite {
         Self { losses: true, ..self }
     }
 
-    /// For cases that keep a processor busy: a deployment's kinds take turns.
+    /// For cases that keep a processor busy: no other suite runs meanwhile, and a deployment's kinds take turns.
     pub fn heavy(self) -> Self {
         Self { heavy: true, ..self }
     }
@@ -87,6 +87,8 @@ impl Suite {
     }
 
     fn run_boxed(&self, test: Body<'_>) {
+        let _alone = self.heavy.then(|| PROCESSORS.blocking_write());
+        let _sharing = (!self.heavy).then(|| PROCESSORS.blocking_read());
         let venues = VENUES[..self.venues].iter().enumerate();
         side_by_side(venues.map(|(index, (label, _))| (label.to_string(), index)), &|index| {
             let (site, turn) = (Site::new(index, self.watchdog), Mutex::new(()));
