@@ -8,7 +8,7 @@ files['lua/prelude.lua'] = { ignore = { '211' } }
 local prelude = {
   'ABSENT', 'MOVING', 'BUSY', 'CHANGED', 'INVALID', 'LIST', 'pubsub', 'publish', 'text', 'now',
   'unless_wrong_type', 'foreign', 'expect_type', 'raise_ttl', 'take', 'holds', 'lock_mode', 'obstacle',
-  'holders', 'is_group', 'read_number', 'once', 'run',
+  'holders', 'rename', 'is_group', 'read_number', 'once', 'run',
 }
 for _, name in ipairs(prelude) do
   table.insert(read_globals, name)

@@ -184,9 +184,9 @@ function fair.release(k, owner, ...)
   return removed and 0 or ABSENT
 end
 
--- Reply: 0, or ABSENT.
-function fair.expire_in(k, owner, lease, ...)
-  if not holds(k, owner) then
+-- As lock.expire_in.
+function fair.expire_in(k, owner, left, lease, ...)
+  if not rename(k, owner, left) then
     return ABSENT
   end
   redis.call('pexpire', KEYS[k], lease)

@@ -59,7 +59,7 @@ function group.count(k, values, owner)
   return least
 end
 
--- Calls `change` with the two fields of each value, if the owner has them all. Reply: 0, or ABSENT.
+-- Calls `change` with each value and its two fields, if the owner has them all. Reply: 0, or ABSENT.
 local function update(k, values, owner, change)
   if group.count(k, values, owner) == ABSENT then
     return ABSENT
@@ -67,29 +67,45 @@ local function update(k, values, owner, change)
   -- A server that is out of memory refuses HSET unless the script has begun to write, which this does.
   redis.call('hdel', KEYS[k], '')
   for value in string.gmatch(values, '%S+') do
-    change(fields(value, owner))
+    change(value, fields(value, owner))
   end
   return 0
 end
 
 -- Re-entry. The count is stored, not added to. Reply: 0, or ABSENT.
 function group.set_count(k, values, owner, count)
-  return update(k, values, owner, function(_, field)
+  return update(k, values, owner, function(_, _, field)
     redis.call('hset', KEYS[k], field, count)
   end)
 end
 
 -- Never shortens the hold. Reply: how many clients listen on `channel`, if one is given; or ABSENT.
 function group.renew(k, values, owner, lease, channel)
-  return update(k, values, owner, function(field)
+  return update(k, values, owner, function(_, field)
     redis.call('hset', KEYS[k], field, text(math.max(redis.call('hget', KEYS[k], field) + 0, now() + lease)))
   end) == 0 and raise_ttl(k, lease) and (channel and publish(channel) or 0) or ABSENT
 end
 
--- Waiters are woken to read the new deadline. Reply: 0, or ABSENT.
-function group.expire_in(k, values, owner, lease, channel)
+-- As `rename`, if `from` has all the values.
+local function rename_owner(k, values, from, to)
+  update(k, values, from, function(value, ...)
+    local found, deadline_field, count_field = redis.call('hmget', KEYS[k], ...), fields(value, to)
+    redis.call('hset', KEYS[k], value, to, deadline_field, found[1], count_field, found[2] or '1')
+    redis.call('hdel', KEYS[k], ...)
+  end)
+end
+
+-- As lock.adopt.
+function group.adopt(k, values, owner, from, lease)
+  rename_owner(k, values, from, owner)
+  return group.renew(k, values, owner, lease)
+end
+
+-- As lock.expire_in.
+function group.expire_in(k, values, owner, left, lease, channel)
+  rename_owner(k, values, owner, left)
   local others = unless_wrong_type(redis.pcall('hlen', KEYS[k]))
-  if update(k, values, owner, function(field)
+  if update(k, values, left, function(_, field)
     redis.call('hset', KEYS[k], field, text(now() + lease))
     others = others - 3
   end) == ABSENT then

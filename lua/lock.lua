@@ -32,10 +32,11 @@ function lock.renew(k, owner, lease)
   return holds(k, owner) and raise_ttl(k, lease) and 0 or ABSENT
 end
 
--- Renews somebody's exclusive hold. A reader's field looks the same, and is refused. Reply: 0, or ABSENT.
-function lock.adopt(k, field, lease)
+-- Moves somebody's exclusive hold to `field`, and renews it. A reader's field looks the same, and is
+-- refused. Reply: 0, or ABSENT.
+function lock.adopt(k, field, from, lease)
   local is_reader = holds(k, 'mode') and not string.find(field, ':write$')
-  return is_reader and ABSENT or lock.renew(k, field, lease)
+  return not is_reader and rename(k, from, field) and lock.renew(k, field, lease) or ABSENT
 end
 
 -- Renews a hold that the client passes among its waiters. Reply: how many clients listen, or ABSENT.
@@ -46,10 +47,10 @@ function lock.confirm(k, owner, lease, channel)
   return channel ~= '' and publish(channel) or 0
 end
 
--- Waiters sleep for the TTL that they were told, so they are woken to read the new one.
--- Reply: 0, or ABSENT.
-function lock.expire_in(k, owner, lease, channel)
-  if not holds(k, owner) then
+-- Leaves the hold to run out, under the field `left`. Waiters sleep for the TTL that they were told, so
+-- they are woken to read the new one. Reply: 0, or ABSENT.
+function lock.expire_in(k, owner, left, lease, channel)
+  if not rename(k, owner, left) then
     return ABSENT
   end
   redis.call('pexpire', KEYS[k], lease)
@@ -119,9 +120,9 @@ function fenced.acquire(k, owner, lease)
   return token < 2 ^ 53 and text(token) or redis.call('get', KEYS[k + 1])
 end
 
--- Renews somebody's hold. Reply: its token, 0 if it has none, or ABSENT.
-function fenced.adopt(k, owner, lease)
-  return lock.adopt(k, owner, lease) == 0 and lock.number(k + 1) or ABSENT
+-- As lock.adopt. Reply: the hold's token, 0 if it has none, or ABSENT.
+function fenced.adopt(k, owner, from, lease)
+  return lock.adopt(k, owner, from, lease) == 0 and lock.number(k + 1) or ABSENT
 end
 
 return run({ lock = lock, fenced = fenced })

@@ -93,6 +93,18 @@ local function holds(k, field)
   return unless_wrong_type(redis.pcall('hexists', KEYS[k], field)) == 1
 end
 
+-- Moves a hold of the lock KEYS[k] to another field, so that no request for the old one can reach it.
+-- Returns whether `to` has it, as it also does if an earlier copy of the request has moved it.
+local function rename(k, from, to)
+  if holds(k, from) and not holds(k, to) then
+    -- A server that is out of memory refuses HSET unless the script has begun to write, which this does.
+    redis.call('hdel', KEYS[k], to)
+    redis.call('hset', KEYS[k], to, redis.call('hget', KEYS[k], from))
+    redis.call('hdel', KEYS[k], from)
+  end
+  return holds(k, to)
+end
+
 -- Whether the hash KEYS[k] is a group lock's, judging by one field: 22 digits of Base64, then an owner.
 -- A key of another type is refused.
 local function is_group(k)

@@ -41,6 +41,23 @@ local function set_read_lease(k, owner, lease, tag, set)
   return raise_ttl(k, lease) and 0
 end
 
+-- As `rename`, for a reader, whose lease moves too. Returns nil, or the reply if it must wait.
+local function rename_reader(k, from, to, tag)
+  if not holds(k, from) or holds(k, to) then
+    return nil
+  elseif is_moving(tag) then
+    return MOVING
+  end
+  local lease, count = redis.call('pttl', timeout_key(tag, from, 1)), redis.call('hget', KEYS[k], from)
+  if lease > 0 then
+    rename(k, from, to)
+    redis.call('set', timeout_key(tag, to, 1), '1', 'px', lease)
+    for n = 1, tonumber(count) do
+      redis.call('del', timeout_key(tag, from, n))
+    end
+  end
+end
+
 local function longest_lease(fields, tag)
   local longest = 0
   for i = 1, #fields, 2 do
@@ -135,9 +152,14 @@ function rw.read_renew(k, owner, lease, tag)
   return set_read_lease(k, owner, lease, tag, raise_timeout)
 end
 
--- Reply: 0, or ABSENT.
-function rw.read_expire_in(k, owner, lease, tag, channel)
-  local reply = set_read_lease(k, owner, lease, tag, set_timeout)
+-- As lock.adopt.
+function rw.read_adopt(k, owner, from, lease, tag)
+  return rename_reader(k, from, owner, tag) or rw.read_renew(k, owner, lease, tag)
+end
+
+-- As lock.expire_in.
+function rw.read_expire_in(k, owner, left, lease, tag, channel)
+  local reply = rename_reader(k, owner, left, tag) or set_read_lease(k, left, lease, tag, set_timeout)
   if reply == 0 and redis.call('hget', KEYS[k], 'mode') == 'read' then
     fit_ttl_to_readers(k, tag)
     publish(channel, '0')
@@ -167,9 +189,9 @@ function rw.write_acquire(k, field, lease)
   return obstacle(k, field, lease) or create(k, 'write', field, lease)
 end
 
--- The writer's own read hold is never cut short. Reply: 0, or ABSENT.
-function rw.write_expire_in(k, field, lease, channel)
-  if not holds(k, field) then
+-- As lock.expire_in, but the writer's own read hold is never cut short.
+function rw.write_expire_in(k, field, left, lease, channel)
+  if not rename(k, field, left) then
     return ABSENT
   elseif redis.call('hlen', KEYS[k]) > 2 then
     return raise_ttl(k, lease) and 0

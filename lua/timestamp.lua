@@ -56,7 +56,7 @@ function timestamp.acquire(k, owner, lease)
   return write(k, owner, math.max(ms, now() + lease), '1')
 end
 
--- Each of the next four replies 0, or ABSENT.
+-- Each of the next five replies 0, or ABSENT.
 
 function timestamp.release(k, owner)
   if recorded(k, owner) then
@@ -78,9 +78,14 @@ function timestamp.renew(k, owner, lease)
   return count and rewrite(k, owner, math.max(ms, now() + lease), count) or ABSENT
 end
 
-function timestamp.expire_in(k, owner, lease)
-  local count = live(k, owner)
-  return count and rewrite(k, owner, now() + lease, count) or ABSENT
+function timestamp.adopt(k, owner, from, lease)
+  local count, ms = live(k, from)
+  return count and rewrite(k, owner, math.max(ms, now() + lease), count) or timestamp.renew(k, owner, lease)
+end
+
+function timestamp.expire_in(k, owner, left, lease)
+  local count = live(k, owner) or live(k, left)
+  return count and rewrite(k, left, now() + lease, count) or ABSENT
 end
 
 -- Reply: the owner's hold count, or ABSENT.

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::{
     Process,
-    protocol::{HolderField, owner_in},
+    protocol::{HolderField, is_rust_owner},
 };
 
 /// September 2001. Release 0.1.0 counted its owners from 1, so a smaller number is no time.
@@ -40,9 +40,9 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub(super) fn new(HolderField { field, count, remaining }: HolderField) -> Self {
-        let owner = owner_in(&field);
-        Self { owner: owner.into(), count, remaining, held: held_by(owner), process: None }
+    pub(super) fn new(holder: HolderField) -> Self {
+        let (owner, HolderField { count, remaining, .. }) = (holder.owner(), holder);
+        Self { held: held_by(&owner), owner, count, remaining, process: None }
     }
 
     /// Whether an owner, be it a holder or in a fair lock's queue, is of this library and not of Redisson.
@@ -51,8 +51,7 @@ impl Holder {
     /// assert!(!redisson_lock::Holder::is_rust_owner("0c6f1c5e-7a0b-4c57-9a51-3d1f2b6e8a10:57"));
     /// ```
     pub fn is_rust_owner(owner: &str) -> bool {
-        // This library's client ids are version 8 UUIDs, and Redisson's version 4.
-        owner.as_bytes().get(14) == Some(&b'8')
+        is_rust_owner(owner)
     }
 
     /// The holder's [`Client::id`](crate::Client::id), or in Java its `redisson.getId()`. A timestamp lock

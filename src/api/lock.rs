@@ -174,17 +174,20 @@ impl Lock {
     }
 
     /// Takes charge of the hold that `owner` took and has left, in Rust or in Java, on any machine. It
-    /// does the work of Java's `unlockAsync(threadId)`. [`Error::Lost`] if `owner` does not hold it.
+    /// does the work of Java's `unlockAsync(threadId)`. [`Error::Lost`] if `owner` has left no such hold.
     ///
-    /// `owner` is what [`Hold::owner`] gave, or in Java `redisson.getId() + ":" + threadId`. Use the
-    /// kind of lock that took the hold. The guard is like any other: it renews the hold, has a fenced
-    /// lock's token, and can be re-entered. It stands for the whole hold, so the count becomes 1 however
-    /// often `owner` had entered. If the call fails or is dropped, `owner` keeps the hold, though its
-    /// lease may have been renewed. A multi-lock is [`Error::Invalid`]; adopt its members one by one.
+    /// `owner` is what [`Hold::owner`] gave, or in Java `redisson.getId() + ":" + threadId`. Rust leaves
+    /// a hold by [`expire_in`](Guard::expire_in); one that still has a guard cannot be adopted. Java
+    /// leaves it by locking with a `leaseTime` and not unlocking. Redis does not show whether a Java
+    /// thread is still at work, and that thread is not told, so it must have finished.
     ///
-    /// Nothing tells the former owner, or stops a second adoption. So hand `owner` to one party only,
-    /// once the hold has been left: in Rust by [`expire_in`](Guard::expire_in), and in Java by locking
-    /// with a `leaseTime`, which is never renewed, and not unlocking.
+    /// The hold moves to a new owner, so of several adoptions only one succeeds. To hand it on again,
+    /// use the new guard's `owner()`. If the call fails or is dropped, `owner` gets the hold back,
+    /// though its lease may have been renewed.
+    ///
+    /// Use the kind of lock that took the hold. The guard is like any other: it renews the hold, has a
+    /// fenced lock's token, and can be re-entered. It stands for the whole hold, so the count becomes 1
+    /// however often `owner` had entered. A multi-lock is [`Error::Invalid`]; adopt its members one by one.
     ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
@@ -366,11 +369,11 @@ impl Lock {
     pub async fn force_unlock_owner(&self, owner: &str) -> Result<bool> {
         // A release takes its owner on trust, and would remove a field of any hash.
         let holders = self.members.holders(|kind| kind.holders()).await?;
-        if !holders.iter().flatten().any(|holder| owner_in(&holder.field) == owner) {
+        let Some(holder) = holders.iter().flatten().find(|holder| holder.owner() == owner) else {
             return Ok(false);
-        }
+        };
         let releases = self.members.list.iter().map(|Member { handle, kind, .. }| {
-            handle.resource.call(kind.force_release(owner.to_owned().into()))
+            handle.resource.call(kind.force_release(owner_in(&holder.field).to_owned().into()))
         });
         let replies: Result<Vec<_>> = join_all(releases).await.into_iter().collect();
         Ok(replies?.iter().any(|reply| matches!(reply, Reply::Done(_))))

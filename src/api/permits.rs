@@ -154,6 +154,9 @@ impl PermitExpirableSemaphore {
     /// Takes charge of a live permit that somebody else acquired, with this handle's lease or renewal.
     /// One that has expired or was released is [`Error::Lost`](crate::Error::Lost).
     ///
+    /// This grants nothing new: the permit keeps its id, and as in Java, whoever knows the id can renew or
+    /// release it. So hand an id to one party at a time.
+    ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};
     /// # async fn example(licences: PermitExpirableSemaphore, id: &str) -> Result<()> {

@@ -1,4 +1,5 @@
-//! Taking charge of a hold that another owner has left in Redis.
+//! Taking charge of a hold that another owner has left in Redis. The hold moves to a new owner, so it can
+//! be adopted only once, and nothing that the former owner sends can reach it.
 
 use std::{panic::Location, time::Duration};
 
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    protocol::is_owner,
+    protocol::{is_owner, is_rust_owner, left},
 };
 
 impl Members {
@@ -33,7 +34,9 @@ impl Members {
             );
         }
         let wait = Wait::new(Duration::ZERO, &resource.context.config, location);
-        let entry = handle.acquire_as(Mode::Adopt(kind.field(owner.into())), wait).await?;
+        // A Rust hold that still has a guard has another field, and so is not found.
+        let owner = if is_rust_owner(&owner) { left(owner.as_bytes()) } else { owner.into() };
+        let entry = handle.acquire_as(Mode::Adopt(kind.field(owner)), wait).await?;
         // Nothing is awaited from here on, so the hold is changed only if the caller gets its guard.
         entry.reset_count();
         state.iter().for_each(|state| state.remember(&entry.held));

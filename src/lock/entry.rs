@@ -136,8 +136,7 @@ pub(super) fn release(
             request(Step::Release, lease),
         )
     } else {
-        // A renewal or an extension may still be on its way, and must not undo this.
-        (Leaving::Expire, request(Step::ExpireIn(keep), keep).superseding())
+        (Leaving::Expire, request(Step::ExpireIn(keep), keep))
     };
     held.queue.release(resource, holding, leaving, request, cleanup)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
+    holders::left,
     kind::{Family, Kind, LockKind, Place, Step, Traits},
     lock,
     names::Names,
@@ -76,9 +77,8 @@ impl Kind for Fair {
                 with_place(withdraw.arg(private).arg(channel), place)
             }
             Step::Release => self.waking(as_holder("fair.release", Effect::Removes)),
-            Step::ExpireIn(lease) => {
-                self.waking(as_holder("fair.expire_in", Effect::Writes).arg(lease))
-            }
+            Step::ExpireIn(lease) => self
+                .waking(as_holder("fair.expire_in", Effect::Writes).arg(&left(field)).arg(lease)),
             _ => lock::step(&self.names, None, field, step),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::{
+    holders::left,
     kind::{Family, Kind, LockKind, Step, Traits},
     lock::CHANNEL_PREFIX,
     names::Names,
@@ -68,9 +69,12 @@ impl Kind for Group {
             Step::Acquire { lease, .. } => start("group.acquire", Writes).arg(lease),
             Step::Release | Step::Withdraw(_) => start("group.release", Removes).arg(&self.channel),
             Step::SetCount(count) => start("group.set_count", Writes).arg(count),
-            Step::Renew(lease) | Step::Adopt(lease) => start("group.renew", Writes).arg(lease),
+            Step::Renew(lease) => start("group.renew", Writes).arg(lease),
+            Step::Adopt { from, lease } => start("group.adopt", Writes).arg(from).arg(lease),
             Step::Confirm(lease) => start("group.renew", Writes).arg(lease).arg(&self.channel),
-            Step::ExpireIn(lease) => start("group.expire_in", Writes).arg(lease).arg(&self.channel),
+            Step::ExpireIn(lease) => {
+                start("group.expire_in", Writes).arg(&left(owner)).arg(lease).arg(&self.channel)
+            }
             Step::Count | Step::Queue(_) => start("group.count", Reads),
         }
     }

@@ -1,4 +1,4 @@
-//! Reads the holders that a script lists.
+//! Owners and their fields, and the lists of holders that scripts give.
 
 use std::time::Duration;
 
@@ -29,6 +29,12 @@ impl HolderField {
         };
         pairs.into_iter().map(holder).collect()
     }
+
+    /// The owner as its guard gave it, whether or not it has [`left`] the hold since.
+    pub fn owner(&self) -> String {
+        let owner = owner_in(&self.field);
+        if is_rust_owner(owner) { owner.replacen(":-", ":", 1) } else { owner.into() }
+    }
 }
 
 /// A holder that listens on a lock's `channel` for a forced unlock subscribes to this one too, on which
@@ -40,6 +46,17 @@ pub(crate) fn holders_channel(channel: &[u8]) -> Bytes {
 /// The owner in a field of a lock's hash.
 pub(crate) fn owner_in(field: &str) -> &str {
     field.strip_suffix(WRITE_SUFFIX).unwrap_or(field)
+}
+
+/// The field under which a Rust hold is left to run out: its own, with the number negated. No late
+/// renewal can reach that, and it shows that the hold has no guard, so that it may be adopted.
+pub(crate) fn left(field: &[u8]) -> Bytes {
+    String::from_utf8_lossy(field).replacen(':', ":-", 1).into()
+}
+
+/// This library's client ids are version 8 UUIDs, and Redisson's version 4.
+pub(crate) fn is_rust_owner(owner: &str) -> bool {
+    owner.as_bytes().get(14) == Some(&b'8')
 }
 
 /// Whether `text` has the form of an owner in either language: `<client uuid>:<number>`.

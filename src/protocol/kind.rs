@@ -69,8 +69,11 @@ pub(crate) enum Step<'a> {
         place: Option<Place<'a>>,
         writer: Option<&'a Bytes>,
     },
-    /// Takes charge of a hold that somebody else acquired.
-    Adopt(Duration),
+    /// Takes over the hold that Redis knows as `from`, and renews it.
+    Adopt {
+        from: &'a Bytes,
+        lease: Duration,
+    },
     /// Takes or keeps a place in a fair lock's queue.
     Queue(Place<'a>),
     /// Undoes whatever `Acquire` and `Queue` may have done, when no grant is known of.
@@ -80,6 +83,7 @@ pub(crate) enum Step<'a> {
     Renew(Duration),
     /// Renews during a streak, and replies with the number of clients that listen for a release.
     Confirm(Duration),
+    /// Leaves the hold to run out, under its [`left`](super::left) field.
     ExpireIn(Duration),
     /// Replies with the number of clients that heard of it.
     Release,

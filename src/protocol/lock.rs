@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::{
+    holders::left,
     kind::{Family, Kind, LockKind, Step, Traits},
     names::Names,
     operation::{
@@ -43,9 +44,11 @@ pub(super) fn step(names: &Names, channel: Option<&Bytes>, field: &Bytes, step: 
         Step::Release | Step::Withdraw(_) => start("lock.release", Removes).arg(channel),
         Step::SetCount(count) => start("lock.set_count", Writes).arg(count),
         Step::Renew(lease) => start("lock.renew", Writes).arg(lease),
-        Step::Adopt(lease) => start("lock.adopt", Writes).arg(lease),
+        Step::Adopt { from, lease } => start("lock.adopt", Writes).arg(from).arg(lease),
         Step::Confirm(lease) => start("lock.confirm", Writes).arg(lease).arg(channel),
-        Step::ExpireIn(lease) => start("lock.expire_in", Writes).arg(lease).arg(channel),
+        Step::ExpireIn(lease) => {
+            start("lock.expire_in", Writes).arg(&left(field)).arg(lease).arg(channel)
+        }
         Step::Count | Step::Queue(_) => start("lock.count", Reads),
     }
 }
@@ -76,7 +79,9 @@ impl Kind for Exclusive {
             (Step::Acquire { lease, .. }, Some(token)) => {
                 fenced("fenced.acquire", token).arg(lease)
             }
-            (Step::Adopt(lease), Some(token)) => fenced("fenced.adopt", token).arg(lease),
+            (Step::Adopt { from, lease }, Some(token)) => {
+                fenced("fenced.adopt", token).arg(from).arg(lease)
+            }
             _ => step(&self.names, self.channel.as_ref(), field, next),
         }
     }

@@ -20,7 +20,7 @@ mod timestamp;
 pub(crate) use self::{
     fair::Fair,
     group::{Group, overlap},
-    holders::{HolderField, holders_channel, is_owner, owner_in},
+    holders::{HolderField, holders_channel, is_owner, is_rust_owner, left, owner_in},
     inspect::{Mode, Status},
     kind::{Access, Expiry, Family, Kind, LockKind, Place, Step, Traits},
     latch::Latch,

@@ -98,9 +98,7 @@ impl Kind for TakeIds {
             Step::Acquire { lease, .. } => {
                 return permits.leasing("permits.acquire", ids, lease.into());
             }
-            Step::Adopt(lease) | Step::ExpireIn(lease) => {
-                return permits.set_lease(ids, Some(lease));
-            }
+            Step::Adopt { lease, .. } => return permits.set_lease(ids, Some(lease)),
             Step::Renew(lease) => (
                 permits.leasing("permits.renew", ids, lease.into()),
                 on_set("apart.renew_permits", Writes).arg(lease),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    holders::WRITE_SUFFIX,
+    holders::{WRITE_SUFFIX, left},
     kind::{Access, Expiry, Family, Kind, LockKind, Step, Traits},
     lock,
     names::Names,
@@ -79,8 +79,11 @@ impl Kind for Read {
                 change("rw.read_acquire").arg(lease).arg(tag).arg(writer)
             }
             Step::SetCount(count) => change("rw.read_set_count").arg(count).arg(tag),
-            Step::Renew(lease) | Step::Adopt(lease) => self.renew(owner, lease),
-            Step::ExpireIn(lease) => change("rw.read_expire_in").arg(lease).arg(tag).arg(channel),
+            Step::Renew(lease) => self.renew(owner, lease),
+            Step::Adopt { from, lease } => change("rw.read_adopt").arg(from).arg(lease).arg(tag),
+            Step::ExpireIn(lease) => {
+                change("rw.read_expire_in").arg(&left(owner)).arg(lease).arg(tag).arg(channel)
+            }
             Step::Release | Step::Withdraw(_) => self.0.release("rw.read_release", owner),
             _ => lock::step(names, None, owner, step),
         }
@@ -127,7 +130,9 @@ impl Kind for Write {
         let change = |name| self.0.operation(name, Writes).arg(field);
         match step {
             Step::Acquire { lease, .. } => change("rw.write_acquire").arg(lease),
-            Step::ExpireIn(lease) => change("rw.write_expire_in").arg(lease).arg(channel),
+            Step::ExpireIn(lease) => {
+                change("rw.write_expire_in").arg(&left(field)).arg(lease).arg(channel)
+            }
             Step::Release | Step::Withdraw(_) => self.0.release("rw.write_release", field),
             _ => lock::step(names, Some(channel), field, step),
         }

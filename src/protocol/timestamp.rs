@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
+    holders::left,
     kind::{Family, Kind, LockKind, Step, Traits},
     names::Names,
     operation::{
@@ -75,11 +76,16 @@ impl Kind for Timestamp {
         let start = |name, effect| self.operation(name, effect).arg(owner);
         let (whole, change) = match step {
             Step::Acquire { lease, .. } => return start("timestamp.acquire", Writes).arg(lease),
-            Step::ExpireIn(lease) => return start("timestamp.expire_in", Writes).arg(lease),
+            Step::Adopt { from, lease } => {
+                return start("timestamp.adopt", Writes).arg(from).arg(lease);
+            }
+            Step::ExpireIn(lease) => {
+                return start("timestamp.expire_in", Writes).arg(&left(owner)).arg(lease);
+            }
             Step::SetCount(count) => {
                 (start("timestamp.set_count", Writes).arg(count), Change::SetCount(count))
             }
-            Step::Renew(lease) | Step::Confirm(lease) | Step::Adopt(lease) => {
+            Step::Renew(lease) | Step::Confirm(lease) => {
                 (start("timestamp.renew", Writes).arg(lease), Change::Renew(lease))
             }
             Step::Release | Step::Withdraw(_) => {

@@ -313,14 +313,18 @@ async fn a_read_hold_whose_keys_are_apart_gets_its_new_lease_once_they_are_toget
 #[tokio::test]
 async fn a_tombstone_on_the_source_is_not_made_again_on_the_target() {
     let redis = unreplicated();
-    let lock = connect(&redis.url()).await.get_lock("job");
-    // `expire_in` always leaves a tombstone.
-    lock.lock().await.unwrap().expire_in(secs(1)).await.unwrap();
-    eventually_async("the lock runs out", async || !lock.is_locked().await.unwrap()).await;
+    let relay = Relay::in_front_of(&redis);
+    let lock = connect(&relay.url()).await.get_lock("job");
+    // A retry leaves a tombstone.
+    relay.on_request(&["lock.acquire"], Fault::CutBeforeReply);
+    lock.lock().await.unwrap().unlock().await.unwrap();
     let migration = redis.begin_migration("job");
     assert_eq!(migration.source.keys().len(), 1);
 
-    lock.lock().await.unwrap().expire_in(secs(600)).await.unwrap();
+    let guard = lock.lock().await.unwrap();
+    let cut = relay.on_request(&["lock.expire_in"], Fault::CutBeforeRequest);
+    guard.expire_in(secs(600)).await.unwrap();
+    assert!(cut.is_sprung());
     assert_eq!(migration.target.keys(), ["job"], "MIGRATE refuses a key that both nodes have");
     migration.finish();
     assert!(lock.remaining_lease().await.unwrap().unwrap() > secs(500));

@@ -64,6 +64,25 @@ async fn the_retry_of_a_renewal_does_not_undo_expire_in() {
     .await;
 }
 
+/// The renewal is due first, but waits for its connection, and so would leave in a later batch.
+#[tokio::test]
+async fn a_renewal_that_is_still_queued_does_not_undo_expire_in() {
+    let redis = Deployment::single();
+    every_kind(async |kind| {
+        let (name, relay) = (kind.name("job"), Relay::in_front_of(&redis));
+        // Nothing else asks for the role then, but the connection for renewals as it opens.
+        let config = config(&relay.url()).with_scan_interval(secs(600));
+        let client = connect_with(config.with_watchdog_timeout(secs(12))).await;
+        let guard = kind.lock(&client, &name).lock().await.unwrap();
+        let opening = relay.on_request(&["INFO", "replication"], Fault::HoldReply);
+        eventually_async("a renewal waits", async || opening.is_sprung()).await;
+        guard.expire_in(KEPT).await.unwrap();
+        opening.deliver();
+        assert_runs_out(&redis, kind, &name).await;
+    })
+    .await;
+}
+
 /// A caller may repeat a call that was `Unreachable`. Here many do so through short outages, so that
 /// some reach their deadline at the moment when the connection is back.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,5 +1,6 @@
 //! A hold that is taken in one request and released in another.
 
+use futures_util::future::join_all;
 use redisson_lock::{Error, Guard, Lock, Owner};
 use testkit::{Fault, Kind, Relay, Server, eventually_async};
 
@@ -31,16 +32,111 @@ async fn another_client_takes_charge_and_releases() {
         }
         assert_fails!(there.adopt(STRANGER).await, Error::Lost { .. }, "no such hold");
         let guard = tokio::spawn(there.adopt(&owner)).await.unwrap().unwrap();
-        assert_eq!((guard.owner(), guard.token()), (&*owner, token));
+        assert_eq!(guard.token(), token);
+        assert_fails!(here.adopt(&owner).await, Error::Lost { .. }, "was adopted");
         let rival = kind.rival().lock(&first, &kind.name("cart"));
         assert_fails!(rival.try_lock().await, Error::Busy { .. });
 
         // It can be passed on again, and back to where it came from.
+        let owner = guard.owner().to_owned();
         guard.expire_in(secs(600)).await.unwrap();
+        assert_eq!(here.holder().await.unwrap().unwrap().owner, owner);
         here.adopt(&owner).await.unwrap().unlock().await.unwrap();
         let next = rival.try_lock().await.unwrap();
         assert_fails!(there.adopt(&owner).await, Error::Lost { .. });
         next.unlock().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn of_many_adoptions_one_succeeds_and_none_while_the_hold_has_a_guard() {
+    let server = Server::start();
+    let (first, second) = (connect(&server.url()).await, connect(&server.url()).await);
+    every_kind(async |kind| {
+        if kind.is_combined() {
+            return;
+        }
+        let locks = [&first, &second].map(|client| kind.lock(client, &kind.name("cart")));
+        let guard = locks[0].lock().await.unwrap();
+        let owner = guard.owner().to_owned();
+        for lock in &locks {
+            assert_fails!(lock.adopt(&owner).await, Error::Lost { .. }, "`expire_in`");
+        }
+        assert!(guard.is_held().await.unwrap(), "{kind:?}");
+
+        guard.expire_in(secs(600)).await.unwrap();
+        let results = join_all(locks.iter().cycle().take(8).map(|lock| lock.adopt(&owner))).await;
+        let (guards, errors): (Vec<_>, Vec<_>) = results.into_iter().partition(Result::is_ok);
+        assert_eq!(guards.len(), 1, "{kind:?}");
+        errors.into_iter().for_each(|error| drop(assert_fails!(error, Error::Lost { .. })));
+        for guard in guards {
+            guard.unwrap().unlock().await.unwrap();
+        }
+        assert!(!locks[0].is_locked().await.unwrap(), "{kind:?}");
+    })
+    .await;
+}
+
+/// Otherwise it would cut the lease short under a guard that counts on it.
+#[tokio::test]
+async fn a_late_copy_of_expire_in_does_not_reach_the_adopted_hold() {
+    let server = Server::start();
+    let adopter = connect_leasing(&server.url(), secs(600)).await;
+    every_kind(async |kind| {
+        if kind.is_combined() {
+            return;
+        }
+        let (name, relay) = (kind.name("cart"), Relay::to(&server));
+        let request = relay.watch(&[&name, "*expire_in"]);
+        let (owner, _) = leave(&kind.lock(&connect(&relay.url()).await, &name), 60).await;
+        let lock = kind.lock(&adopter, &name);
+        let _guard = lock.adopt(&owner).await.unwrap();
+        request.replay(&server);
+        assert!(lock.remaining_lease().await.unwrap() > Some(secs(60)), "{kind:?}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_hold_that_was_left_can_be_ended_by_its_owner() {
+    let server = Server::start();
+    let client = connect(&server.url()).await;
+    every_kind(async |kind| {
+        if !kind.is_combined() {
+            let lock = kind.lock(&client, &kind.name("cart"));
+            let (owner, _) = leave(&lock, 600).await;
+            assert!(lock.force_unlock_owner(&owner).await.unwrap(), "{kind:?}");
+            assert!(!lock.is_locked().await.unwrap(), "{kind:?}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_adoption_without_an_answer_is_retried_and_one_that_is_dropped_is_undone() {
+    let server = Server::start();
+    every_kind(async |kind| {
+        if kind.is_combined() {
+            return;
+        }
+        let (name, relay) = (kind.name("cart"), Relay::to(&server));
+        let lock = kind.lock(&connect(&relay.url()).await, &name);
+        let (owner, _) = leave(&lock, 600).await;
+        let holder = async || lock.holder().await.unwrap().unwrap();
+
+        let trap = relay.on_request(&[&name, "*adopt"], Fault::HoldReply);
+        tokio::select! {
+            guard = lock.adopt(&owner) => panic!("{guard:?}"),
+            () = eventually_async("it has run", async || trap.reply().is_some()) => {}
+        }
+        trap.deliver();
+        eventually_async("it is given back", async || holder().await.owner == owner).await;
+        assert!(holder().await.remaining > secs(500), "{kind:?}");
+
+        let trap = relay.on_request(&[&name, "*adopt"], Fault::CutBeforeReply);
+        lock.adopt(&owner).await.unwrap().unlock().await.unwrap();
+        assert!(trap.is_sprung() && !lock.is_locked().await.unwrap(), "{kind:?}");
     })
     .await;
 }
@@ -58,7 +154,7 @@ async fn an_adopted_hold_is_renewed_and_re_entered() {
     let count = guard.scope(lock.run_fallible(ms(0), async |hold| hold.hold_count().await));
     assert_eq!(count.await.unwrap(), 3);
     guard.unlock().await.unwrap();
-    assert_eq!(server.cmd(&["HGET", "cart", &owner]).int(), 1);
+    assert_eq!(server.cmd(&["HGET", "cart", inner.owner()]).int(), 1);
     inner.unlock().await.unwrap();
     assert!(!lock.is_locked().await.unwrap());
 }

@@ -17,7 +17,11 @@ fn rust_takes_charge_of_a_java_hold(version: Redisson) {
 
         let guard = lock.adopt(&owner).await.unwrap();
         assert_eq!(guard.hold_count().await.unwrap(), 1);
-        assert_eq!(java.hold_count().await, 1);
+        // The Java thread may serve another request by now, and must not re-enter.
+        assert_eq!(java.hold_count().await, 0);
+        assert_eq!(java.try_lock().await, kind == Kind::Read);
+        assert_eq!(java.unlock().await, kind == Kind::Read);
+        assert!(lock.adopt(&owner).await.unwrap_err().is_lost());
         assert!(!scene.admits(Side::Java, kind.rival()).await);
 
         let waiting = waiter.wait();

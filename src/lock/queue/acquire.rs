@@ -254,7 +254,7 @@ impl Update<'_> {
                 resource.busy()
             }
             Ok(Answer { reply: Reply::Absent, .. }) if matches!(waiter.mode, Mode::Adopt(_)) => {
-                resource.lost("there is no such hold to adopt")
+                resource.lost("there is no such hold to adopt: it has ended, was adopted, or was not left with `expire_in`")
             }
             Ok(Answer { reply: Reply::Absent, .. }) => {
                 resource.lost("the hold that it builds on is gone")
@@ -355,20 +355,22 @@ impl Update<'_> {
     /// Removes a waiter that has no request on its way, and undoes what it has in Redis.
     fn clean_up(&mut self, ticket: Ticket, cleanup: Cleanup) {
         let Some(waiter) = self.state.waiters.remove(&ticket) else { return };
-        let (resource, ttl, withdrawal) =
-            (waiter.resource.clone(), waiter.ttl(), waiter.withdrawal());
-        let (leaves_nothing, is_fair) = (waiter.leaves_nothing(), waiter.place.is_some());
-        match (waiter.status, withdrawal) {
-            (Status::Granted(grant), _) if leaves_nothing => self.end_hold(grant.holding, None),
-            (Status::Granted(grant), _) => {
-                let release =
-                    resource.cleanup(resource.kind.step(&grant.field, Step::Release), ttl);
-                self.release(&resource, Some(grant.holding), Leaving::PassOn, release, cleanup);
+        let undo = match &waiter.status {
+            Status::Granted(grant) => waiter.undo(&grant.field, Step::Release),
+            _ => waiter.withdrawal(),
+        };
+        let Waiter { resource, mode, status, place, .. } = *waiter;
+        match (status, undo) {
+            (Status::Granted(grant), None) => self.end_hold(grant.holding, None),
+            (Status::Granted(grant), Some(undo)) => {
+                let leaving =
+                    if matches!(mode, Mode::Adopt(_)) { Leaving::Expire } else { Leaving::PassOn };
+                self.release(&resource, Some(grant.holding), leaving, undo, cleanup);
             }
             (_, Some(withdrawal)) => {
                 // If the next local waiter asked now, Redis could find this one's place at the head, and
                 // let it pass the other clients' waiters that stand between them.
-                if is_fair {
+                if place.is_some() {
                     self.state.order.set_blocked(ticket, true)
                 } else {
                     self.state.order.remove(ticket)

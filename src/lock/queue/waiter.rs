@@ -112,7 +112,7 @@ impl Waiter {
         })
     }
 
-    pub(super) fn ttl(&self) -> Duration {
+    fn ttl(&self) -> Duration {
         self.options.ttl(self.resource.context.config.watchdog_timeout)
     }
 
@@ -125,8 +125,8 @@ impl Waiter {
 
     pub(super) fn acquire_request(&mut self) -> Request {
         let Resource { kind, context, .. } = &*self.resource;
-        if let Mode::Adopt(field) = &self.mode {
-            self.field = field.clone();
+        if let Some(id) = self.adopted_permit() {
+            self.field = id.clone();
         } else if !self.in_doubt || self.field.is_empty() {
             self.field = kind.field(context.new_owner());
         }
@@ -134,7 +134,7 @@ impl Waiter {
         let step = match &self.mode {
             Mode::Wait | Mode::Try => Step::Acquire { lease, place, writer: None },
             Mode::ReadUnder(writer) => Step::Acquire { lease, place, writer: Some(writer) },
-            Mode::Adopt(_) => Step::Adopt(lease),
+            Mode::Adopt(from) => Step::Adopt { from, lease },
         };
         self.request(kind.step(&self.field, step))
     }
@@ -150,20 +150,35 @@ impl Waiter {
         Request::new(operation, persistence, self.resource.patience())
     }
 
-    /// Whether giving up must leave Redis as it is. A latch is not held, and a hold that was to be adopted
-    /// stays with its owner.
-    pub(super) fn leaves_nothing(&self) -> bool {
-        self.resource.traits.family == Family::Latch || matches!(self.mode, Mode::Adopt(_))
+    /// A permit that is adopted keeps its id, by which Java may still release it.
+    fn adopted_permit(&self) -> Option<&Bytes> {
+        match &self.mode {
+            Mode::Adopt(id) if self.resource.traits.family == Family::Semaphore => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The request that gives up what it has, or may have, under `field`. That takes `step`, except that an
+    /// adopted hold goes back to its owner, and that a latch or an adopted permit leaves nothing to undo.
+    pub(super) fn undo(&self, field: &Bytes, step: Step<'_>) -> Option<Request> {
+        let Resource { kind, traits, .. } = &*self.resource;
+        let operation = match &self.mode {
+            _ if traits.family == Family::Latch || self.adopted_permit().is_some() => return None,
+            Mode::Adopt(from) => {
+                kind.step(from, Step::Adopt { from: field, lease: Duration::from_millis(1) })
+            }
+            _ => kind.step(field, step),
+        };
+        Some(self.resource.cleanup(operation, self.ttl()))
     }
 
     /// The request that undoes what it may have left in Redis without a grant, if anything.
     pub(super) fn withdrawal(&self) -> Option<Request> {
         let has_place = self.place.as_ref().is_some_and(|place| place.renewed.is_some());
-        if self.leaves_nothing() || !self.in_doubt && !has_place {
+        if !self.in_doubt && !has_place {
             return None;
         }
-        let operation = self.resource.kind.step(&self.field, Step::Withdraw(self.place()));
-        let request = self.resource.cleanup(operation, self.ttl());
+        let request = self.undo(&self.field, Step::Withdraw(self.place()))?;
         Some(if self.in_doubt { request.superseding() } else { request })
     }
 }
