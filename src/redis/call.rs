@@ -4,11 +4,12 @@
 use std::{collections::HashMap, ptr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fred::{types::Value, util::redis_keyslot};
+use fred::types::Value;
 
 use super::{
     frame::{Frame, items, number, text},
     request::Request,
+    sharing::Sharing,
 };
 use crate::{
     clock::Tick,
@@ -68,28 +69,14 @@ impl Item {
     }
 }
 
-/// Which names are known to be on one server, and so may share a call. A proxy may send a whole call to
-/// the server of its first key, where the other names are not the locks that Java takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sharing {
-    AnyNames,
-    OneSlot,
-    OneName,
-}
-
 /// The calls for a batch. Requests on one name keep their order.
-pub(super) fn split(batch: Vec<Item>, sharing: Sharing) -> Vec<Vec<Item>> {
+pub(super) fn split(batch: Vec<Item>, sharing: &Sharing, now: Tick) -> Vec<Vec<Item>> {
     if batch.len() == 1 {
         return vec![batch];
     }
     let (mut calls, mut latest) = (Vec::<Vec<Item>>::new(), HashMap::new());
     for item in batch {
-        let at = match sharing {
-            Sharing::AnyNames => latest.entry((0, None)),
-            Sharing::OneSlot => latest.entry((redis_keyslot(item.first_key()), None)),
-            Sharing::OneName => latest.entry((0, Some(item.first_key().clone()))),
-        }
-        .or_insert(usize::MAX);
+        let at = latest.entry(sharing.group(item.first_key(), now)).or_insert(usize::MAX);
         let fits = |call: &&mut Vec<Item>| {
             let same_script = ptr::eq(call[0].operation().script, item.operation().script);
             same_script && call.len() < LONGEST_CALL && !call[0].flags.alone && !item.flags.alone

@@ -22,6 +22,7 @@ mod recovery;
 mod request;
 mod router;
 mod server;
+mod sharing;
 mod subscriber;
 
 pub(crate) use self::{

@@ -6,19 +6,20 @@
 
 use std::{collections::VecDeque, convert::Infallible, pin::pin, ptr, rc::Rc, time::Duration};
 
+use bytes::Bytes;
 use fred::{error::Error as FredError, types::Value};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    call::{self, Item, Sharing, Verdict},
+    call::{self, Item, Verdict},
     connection::{Connection, PING_INTERVAL, Purpose},
     failure::{Failure, Fault, error_code, is_command_unavailable},
     frame::{Frame, number},
     node::{Destination, Node, SendQueue},
     recovery::{self, Source},
     request::Route,
-    server::is_plain_redis,
+    sharing::Sharing,
 };
 use crate::{
     clock::Tick,
@@ -31,8 +32,6 @@ const LONGEST_BATCH: usize = 1024;
 /// A batch ends early once its names are this long together.
 const LONGEST_NAMES: usize = 1 << 18;
 const MOST_BATCHES_IN_FLIGHT: usize = 64;
-/// A proxy can gain shards while a connection to it lasts, so it must prove itself again after this long.
-const PROOF_LASTS: Duration = Duration::from_secs(60);
 
 /// Serves one of a node's send queues until the node is retired.
 pub(super) async fn run(node: Rc<Node>, route: Route) {
@@ -133,6 +132,14 @@ enum Command {
 }
 
 impl Batch {
+    /// The requests that await their calls' replies.
+    fn items(&self) -> impl Iterator<Item = &Item> {
+        self.commands.iter().flat_map(|command| match command {
+            Command::Call(call) => &call[..],
+            _ => &[],
+        })
+    }
+
     fn has_wait(&self) -> bool {
         matches!(self.commands.back(), Some(Command::Wait(_)))
     }
@@ -146,8 +153,7 @@ struct Pipeline<'a> {
     /// One for each command of those batches.
     replies: FuturesOrdered<LocalBoxFuture<'static, Result<Frame, FredError>>>,
     last_reply: Tick,
-    /// Whether the server is a plain Redis, and until when that is believed.
-    plain: (bool, Tick),
+    sharing: Sharing,
     /// The scripts whose source this connection has sent.
     loaded: Vec<&'static Script>,
     was_of_use: bool,
@@ -167,7 +173,7 @@ impl<'a> Pipeline<'a> {
             in_flight,
             replies: FuturesOrdered::new(),
             last_reply: Tick::now(),
-            plain: (false, Tick::default()),
+            sharing: Sharing::new(node.config()),
             loaded: Vec::new(),
             was_of_use: false,
         }
@@ -268,27 +274,18 @@ impl<'a> Pipeline<'a> {
         batch.commands.push_back(command);
     }
 
-    /// Finds out which names may share a call, once there are enough of them for that to matter.
-    async fn sharing(&mut self, queue: &SendQueue) -> Result<Sharing, Failure> {
-        const WORTH_PROVING: usize = 8;
-        if self.node.is_in_cluster() {
-            return Ok(Sharing::OneSlot);
-        }
-        let waiting = queue.items.borrow().len() + self.replies.len();
-        let sample = queue.items.borrow().front().map(|item| item.first_key().clone());
-        if let Some(sample) =
-            sample.filter(|_| waiting >= WORTH_PROVING && Tick::now() >= self.plain.1)
-        {
-            let limit = self.node.config().response_timeout;
-            let is_plain = is_plain_redis(self.connection, &sample, limit).await?;
-            self.plain = (is_plain, Tick::now() + PROOF_LASTS);
-        }
-        let is_plain = self.plain.0 && Tick::now() < self.plain.1;
-        Ok(if is_plain { Sharing::AnyNames } else { Sharing::OneName })
+    fn unproven_names(&self, queue: &SendQueue) -> Option<Vec<Bytes>> {
+        let (queued, sent) = (queue.items.borrow(), self.in_flight.iter().flat_map(Batch::items));
+        let names = queued.iter().chain(sent).take(LONGEST_BATCH).map(Item::first_key);
+        self.sharing.unproven(names, Tick::now())
     }
 
     async fn send_batch(&mut self, queue: &SendQueue) -> Result<(), Failure> {
-        let sharing = self.sharing(queue).await?;
+        if let Some(names) = self.unproven_names(queue) {
+            self.sharing
+                .prove(&names, self.connection, self.node.config().response_timeout)
+                .await?;
+        }
         let mut batch = self.start_batch(Tick::now());
         let (mut items, mut names) = (Vec::new(), 0);
         while items.len() < LONGEST_BATCH && names < LONGEST_NAMES {
@@ -303,7 +300,7 @@ impl<'a> Pipeline<'a> {
             return Ok(());
         }
         let writes = items.iter().any(|item| item.operation().effect != Effect::Reads);
-        for call in call::split(items, sharing) {
+        for call in call::split(items, &self.sharing, batch.sent) {
             self.send_call(&mut batch, call);
         }
         let replicas = self.node.required_replicas(batch.sent);
@@ -364,8 +361,9 @@ impl<'a> Pipeline<'a> {
         let (node, mut connection) = (self.node, Ok(()));
         if let Frame::SimpleError { data: error, .. } = frame {
             let source = if call.len() > 1 { Source::SharedCall } else { Source::OwnCall };
-            // Whatever refuses to mix slots is no plain Redis.
-            self.plain.0 &= error_code(error) != "CROSSSLOT" && !error.contains("same slot");
+            if error_code(error) == "CROSSSLOT" || error.contains("same slot") {
+                self.sharing.revoke();
+            }
             for item in call {
                 connection = connection.and(recovery::recover(node, item, error, source));
             }

@@ -1,4 +1,4 @@
-//! What one data node says of itself: its role, its cluster, and whether it is a plain Redis.
+//! What one data node says of itself: its role and its cluster.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -6,10 +6,6 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     time::Duration,
 };
-
-use bytes::Bytes;
-use fred::types::Value;
-use futures_util::future::try_join_all;
 
 use super::{
     connection::Connection,
@@ -141,36 +137,4 @@ pub(super) fn announced(config: &Config, host: &str, port: u16, from: &Address) 
         None => (host.to_owned(), port),
     };
     Some(Address::Tcp { host, port })
-}
-
-/// Whether all keys sent on this connection reach one standalone Redis.
-///
-/// `INFO` alone is no proof, since a sharding proxy may answer it or pass it to one shard. So scripts on
-/// many keys must each report the same run id as it does. A proxy that routes by prefix could pass that
-/// test, so the server must also know the connection by an id, which such proxies refuse to give. The
-/// keys are not touched. They start as `sample` does, so that an ACL which allows it allows them.
-pub(super) async fn is_plain_redis(
-    server: &Connection,
-    sample: &[u8],
-    limit: Duration,
-) -> Result<bool, Failure> {
-    const PROBES: usize = 64;
-    const RUN_ID: &str = "return string.match(redis.call('info', 'server'), 'run_id:(%x+)')";
-    let prefix = sample.split(|&byte| byte == b'{').next().unwrap_or_default();
-    let probe = |number| {
-        let key = [&prefix[..prefix.len().min(256)], format!(":rl:{number}").as_bytes()].concat();
-        server.send("EVAL", vec![RUN_ID.into(), 1.into(), Value::Bytes(Bytes::from(key))])
-    };
-    let questions = [("INFO", "server"), ("CLIENT", "ID")]
-        .map(|(command, argument)| server.send(command, vec![argument.into()]));
-    let answers = server.finish(try_join_all(questions), limit).await?;
-    let info = text(&answers[0]).unwrap_or_default();
-    let mode = field(&info, "redis_mode").or_else(|| field(&info, "server_mode"));
-    let (Some("standalone"), Some(run_id), Frame::Number { .. }) =
-        (mode, field(&info, "run_id"), &answers[1])
-    else {
-        return Ok(false);
-    };
-    let run_ids = server.finish(try_join_all((0..PROBES).map(probe)), limit).await?;
-    Ok(run_ids.iter().all(|reply| text(reply).as_deref() == Some(run_id)))
 }

@@ -297,7 +297,6 @@ async fn a_read_hold_whose_keys_are_apart_gets_its_new_lease_once_they_are_toget
     let redis = unreplicated();
     let client = connect_with(config(&redis.url()).with_response_timeout(secs(2))).await;
     let guard = Kind::Read.lock(&client, "doc").lock().await.unwrap();
-    let timeout_key = keys_of(&redis, ":rwlock_timeout:").remove(0);
     let migration = redis.begin_migration("doc");
     migration.move_key("doc");
     // Its outcome is unknown if a copy is on its way as its time runs out.
@@ -305,7 +304,8 @@ async fn a_read_hold_whose_keys_are_apart_gets_its_new_lease_once_they_are_toget
     assert_fails!(result, (Error::Unreachable { .. } | Error::OutcomeUnknown { .. }), "TRYAGAIN");
     migration.finish();
     eventually_async("its lease is the new one", async || {
-        redis.cmd("doc", &["TTL", &timeout_key]).int() > 500
+        let timeout_keys = keys_of(&redis, ":rwlock_timeout:");
+        matches!(&timeout_keys[..], [key] if redis.cmd("doc", &["TTL", key]).int() > 500)
     })
     .await;
 }

@@ -1,12 +1,12 @@
 //! Behind a proxy that routes a script by its first key, each name is looked for where Java has it.
 
 use futures_util::future::{join_all, try_join_all};
-use redisson_lock::{Error, Guard};
+use redisson_lock::{Client, Error, Guard};
 use testkit::{Deployment, Keyless, Routing, key_slot};
 
 use crate::rig::{
-    assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing, hold_as_java,
-    secs,
+    assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing, connect_with,
+    hold_as_java, secs,
 };
 use crate::workout;
 
@@ -21,7 +21,8 @@ macro_rules! behind {
 
             #[tokio::test]
             async fn names_that_java_holds_are_refused() {
-                all_are_refused(&start(), &names()).await;
+                let redis = start();
+ all_are_refused(&redis, &connect(&redis.url()).await, &names()).await;
             }
 
             #[tokio::test]
@@ -50,9 +51,8 @@ fn names() -> Vec<String> {
     (0..40).map(|number| format!("job:{number}")).collect()
 }
 
-async fn all_are_refused(redis: &Deployment, names: &[String]) {
+async fn all_are_refused(redis: &Deployment, client: &Client, names: &[String]) {
     names.iter().for_each(|name| hold_as_java(redis.master_of(name), name));
-    let client = connect(&redis.url()).await;
     // In later rounds the client has had the time to draw a wrong conclusion about its server.
     for _ in 0..5 {
         let results =
@@ -88,5 +88,36 @@ async fn one_cluster_slot_does_not_mean_one_server() {
         candidates.filter(|name| key_slot(name) == key_slot("job")).take(12).collect();
     let first = redis.master_of(&names[0]).port();
     assert!(names.iter().any(|name| redis.master_of(name).port() != first));
-    all_are_refused(&redis, &names).await;
+    all_are_refused(&redis, &connect(&redis.url()).await, &names).await;
+}
+
+/// Such a proxy looks like a plain Redis for as long as only the first server's names are used.
+#[tokio::test]
+async fn a_proof_for_one_prefix_does_not_cover_another() {
+    let pairs = [("us:job:", "eu:job:"), ("shop:1:job:", "shop:2:job:"), ("app:us_", "app:eu_")];
+    for (usual, other) in pairs {
+        let redis = Deployment::sharded(Routing::Prefix(other), Keyless::Passed);
+        let client = connect(&redis.url()).await;
+        let names = |prefixes: &[&str]| -> Vec<_> {
+            (0..40).zip(prefixes.iter().cycle()).map(|(n, prefix)| format!("{prefix}{n}")).collect()
+        };
+        all_are_refused(&redis, &client, &names(&[usual])).await;
+        let first = redis.master_of(usual);
+        assert!(first.calls("evalsha") < 5 * 40, "its names have not shared calls");
+        all_are_refused(&redis, &client, &names(&[usual, other])).await;
+    }
+}
+
+#[tokio::test]
+async fn a_route_within_a_prefix_shows_in_the_names_that_are_probed() {
+    let redis = Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed);
+    all_are_refused(&redis, &connect(&redis.url()).await, &names()).await;
+}
+
+#[tokio::test]
+async fn without_shared_calls_any_route_is_followed() {
+    let redis = Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed);
+    let client = connect_with(config(&redis.url()).with_shared_calls(false)).await;
+    all_are_refused(&redis, &client, &names()[3..20]).await;
+    all_are_refused(&redis, &client, &names()).await;
 }

@@ -12,7 +12,7 @@ use std::thread;
 
 use crate::{Port, Server};
 
-/// How a proxy chooses the server of a key. All ways honour a `{hash tag}`.
+/// How a proxy chooses the server of a key. The ways that hash honour a `{hash tag}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routing {
     /// By ranges of cluster slots.
@@ -21,6 +21,8 @@ pub enum Routing {
     CheckedSlots,
     /// By the FNV-1a hash, so that two names of one cluster slot may be on different servers.
     Fnv,
+    /// Keys and channels that have this text go to the last server, and all others to the first.
+    Prefix(&'static str),
 }
 
 /// What a proxy does with `INFO`, `CLIENT` and `WAIT`, which have no key to go by.
@@ -104,6 +106,10 @@ impl Rules {
             Routing::Slots | Routing::CheckedSlots => {
                 usize::from(redis_protocol::redis_keyslot(key)) * self.servers.len() / 16_384
             }
+            Routing::Prefix(prefix) if String::from_utf8_lossy(key).contains(prefix) => {
+                self.servers.len() - 1
+            }
+            Routing::Prefix(_) => 0,
             Routing::Fnv => {
                 let mix =
                     |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
