@@ -24,7 +24,7 @@ const LONGEST_CALL: usize = 128;
 pub(super) struct Item {
     pub request: Arc<Request>,
     pub flags: Flags,
-    pub tombstone: Tombstone,
+    tombstone: Tombstone,
     /// Set while its operation runs in parts.
     pub part: Option<Box<Part>>,
 }
@@ -52,6 +52,13 @@ pub(super) struct Part {
 impl Item {
     pub fn new(request: Arc<Request>) -> Self {
         Self { request, flags: Flags::default(), tombstone: Tombstone::None, part: None }
+    }
+
+    /// Notes that a copy leaves now. If none may, it ends the request and returns false.
+    pub fn start_copy(&mut self, now: Tick) -> bool {
+        let Some(tombstone) = self.request.send(now) else { return false };
+        self.tombstone = if self.flags.migrating { Tombstone::None } else { tombstone };
+        true
     }
 
     pub fn operation(&self) -> &Operation {

@@ -1,8 +1,9 @@
 //! Gets operations to the right Redis server and back, on the client's I/O thread. This is the only
 //! place that names fred.
 //!
-//! A [`Request`] goes from [`Redis`] to the `router`, which knows the masters, and on to the `pipeline`
-//! of one connection. The `monitor` keeps the router up to date, and a `subscriber` for each master
+//! A [`Request`] goes from [`Redis`] to the `router`, which knows the masters, into a master's
+//! `send_queue`, and through the `pipeline` of a connection from the `pool`.
+//! The `monitor` keeps the router up to date, and a `subscriber` for each master
 //! receives messages.
 
 mod call;
@@ -17,10 +18,12 @@ mod introduction;
 mod monitor;
 mod node;
 mod pipeline;
+mod pool;
 mod query;
 mod recovery;
 mod request;
 mod router;
+mod send_queue;
 mod server;
 mod sharing;
 mod subscriber;

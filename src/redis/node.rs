@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     net::IpAddr,
     rc::Rc,
     sync::{
@@ -21,6 +21,8 @@ use super::{
     discovery::{Identity, Master},
     failure::{Failure, Fault},
     frame::field,
+    request::Route,
+    send_queue::SendQueue,
     server::{Role, Slots, info},
 };
 use crate::{
@@ -58,8 +60,7 @@ pub(super) struct Node {
     pub shared: Rc<Shared>,
     pub address: Address,
     pub master: RefCell<Master>,
-    /// By [`Route`](super::Route).
-    pub queues: [SendQueue; 2],
+    queues: [SendQueue; 2],
     pub channels: Channels,
     pub status: watch::Sender<Status>,
     /// When another node last sent us here with `MOVED` or `ASK`.
@@ -83,12 +84,6 @@ pub(super) enum Status {
     Down(Failure),
     /// It is no longer a master. Its tasks end, and give their requests back.
     Retired,
-}
-
-#[derive(Default)]
-pub(super) struct SendQueue {
-    pub items: RefCell<VecDeque<Item>>,
-    pub pushed: Notify,
 }
 
 /// The channels that are listened to on a node.
@@ -145,6 +140,15 @@ impl Node {
 
     pub fn config(&self) -> &Config {
         &self.shared.connector.config
+    }
+
+    pub fn queue(&self, route: Route) -> &SendQueue {
+        &self.queues[route as usize]
+    }
+
+    /// The replication id of the server that was last checked, if it has told.
+    pub fn server(&self) -> Option<String> {
+        self.server.borrow().as_ref()?.1.clone()
     }
 
     pub fn is_in_cluster(&self) -> bool {

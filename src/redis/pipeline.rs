@@ -1,122 +1,39 @@
-//! Moves the requests of one send queue through one connection, and keeps a connection for them.
+//! Moves the requests of one send queue through one connection.
 //!
 //! Whatever is queued leaves as one batch: a script call for each group of names that may share one.
 //! If replicas must acknowledge, a `WAIT` follows. Redis reads nothing behind a `WAIT` until it is
-//! answered, so the next batch waits here instead, and grows meanwhile.
+//! answered, so nothing is sent there meanwhile.
 
 use std::{collections::VecDeque, convert::Infallible, pin::pin, ptr, rc::Rc, time::Duration};
 
-use bytes::Bytes;
 use fred::{error::Error as FredError, types::Value};
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesOrdered};
 use tokio::time::{Instant, sleep};
 
 use super::{
     call::{self, Item, Verdict},
-    connection::{Connection, PING_INTERVAL, Purpose},
+    connection::{Connection, PING_INTERVAL},
     failure::{Failure, Fault, error_code, is_command_unavailable},
     frame::{Frame, number},
-    node::{Destination, Node, SendQueue},
+    node::{Destination, Node},
     recovery::{self, Source},
     request::Route,
-    sharing::Sharing,
+    send_queue::SendQueue,
+    sharing::{BUSY, Sharing},
 };
 use crate::{
     clock::Tick,
     config::PubSubMode,
     protocol::{Effect, Reply, Script},
-    state::Tombstone,
 };
 
-const LONGEST_BATCH: usize = 1024;
-/// A batch ends early once its names are this long together.
-const LONGEST_NAMES: usize = 1 << 18;
 const MOST_BATCHES_IN_FLIGHT: usize = 64;
-
-/// Serves one of a node's send queues until the node is retired.
-pub(super) async fn run(node: Rc<Node>, route: Route) {
-    let (queue, connector) = (&node.queues[route as usize], &node.shared.connector);
-    let mut in_flight = VecDeque::new();
-    let serving = async {
-        // Most holds are never renewed, so that connection is opened when the first is.
-        if route == Route::Renewals {
-            queue.pushed.notified().await;
-        }
-        let session = async || {
-            let opened = tokio::select! {
-                opened = open(&node, route) => opened,
-                never = expire_queued(queue) => match never {},
-            };
-            let was_open = opened.is_ok();
-            let (failure, was_of_use) = match opened {
-                Ok(connection) => {
-                    Pipeline::new(&node, route, &connection, &mut in_flight).serve().await
-                }
-                Err(failure) => (failure, false),
-            };
-            tracing::debug!(server = %node.address, cause = &*failure.cause, "no connection");
-            if route == Route::Commands {
-                node.set_down(failure.clone());
-            }
-            node.shared.check_topology.notify_one();
-            requeue(&mut in_flight, queue);
-            // A refused login is final. After any other refusal, the next connection may do.
-            let (now, is_final) = (Tick::now(), !was_open && failure.fault == Fault::Refused);
-            queue.items.borrow_mut().retain(|item| {
-                item.request.note(failure.clone());
-                item.request.outlasts(is_final, now)
-            });
-            was_of_use
-        };
-        connector.reconnect_forever(session).await;
-    };
-    node.until_retired(serving).await;
-    requeue(&mut in_flight, queue);
-    for item in queue.items.take() {
-        recovery::resend(&node, item, Destination::Usual);
-    }
-}
-
-async fn open(node: &Node, route: Route) -> Result<Connection, Failure> {
-    let (connector, is_for_commands) = (&node.shared.connector, route == Route::Commands);
-    let purpose = if is_for_commands { Purpose::Commands } else { Purpose::Renewals };
-    let connection = connector.open(&node.address, purpose).await?;
-    let limit = connector.handshake_timeout(purpose).min(node.config().response_timeout);
-    let is_master = node.check(&connection, limit).await?;
-    if is_for_commands {
-        node.set_up(is_master);
-    }
-    Ok(connection)
-}
-
-/// Ends the requests whose time runs out while a connection takes long to open.
-async fn expire_queued(queue: &SendQueue) -> Infallible {
-    loop {
-        sleep(Duration::from_millis(250)).await;
-        let now = Tick::now();
-        queue.items.borrow_mut().retain(|item| item.request.outlasts(false, now));
-    }
-}
-
-/// Puts the requests that got no answer back at the front of the queue. They may have run.
-fn requeue(in_flight: &mut VecDeque<Batch>, queue: &SendQueue) {
-    let mut items = VecDeque::new();
-    for batch in in_flight.drain(..) {
-        items.extend(batch.unacknowledged.into_iter().map(|(item, _)| item));
-        for command in batch.commands {
-            if let Command::Call(call) = command {
-                items.extend(call);
-            }
-        }
-    }
-    items.iter().for_each(|item| item.request.retry(|retry| retry.returned(true)));
-    items.append(&mut queue.items.borrow_mut());
-    queue.items.replace(items);
-}
 
 struct Batch {
     number: i64,
     sent: Tick,
+    /// No other connection takes these while the batch lives.
+    _names: Rc<[u64]>,
     /// Those that await their replies, in order.
     commands: VecDeque<Command>,
     /// Replies that are delivered once the replicas have their changes.
@@ -132,24 +49,19 @@ enum Command {
 }
 
 impl Batch {
-    /// The requests that await their calls' replies.
-    fn items(&self) -> impl Iterator<Item = &Item> {
-        self.commands.iter().flat_map(|command| match command {
-            Command::Call(call) => &call[..],
-            _ => &[],
-        })
-    }
-
     fn has_wait(&self) -> bool {
         matches!(self.commands.back(), Some(Command::Wait(_)))
     }
 }
 
-struct Pipeline<'a> {
+/// When it is dropped, the requests that got no answer go back to the queue.
+pub(super) struct Pipeline<'a> {
     node: &'a Node,
     route: Route,
-    connection: &'a Connection,
-    in_flight: &'a mut VecDeque<Batch>,
+    /// Which of the queue's connections this is.
+    number: usize,
+    connection: Connection,
+    in_flight: VecDeque<Batch>,
     /// One for each command of those batches.
     replies: FuturesOrdered<LocalBoxFuture<'static, Result<Frame, FredError>>>,
     last_reply: Tick,
@@ -160,17 +72,13 @@ struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    fn new(
-        node: &'a Node,
-        route: Route,
-        connection: &'a Connection,
-        in_flight: &'a mut VecDeque<Batch>,
-    ) -> Self {
+    pub fn new(node: &'a Node, route: Route, number: usize, connection: Connection) -> Self {
         Self {
             node,
             route,
+            number,
             connection,
-            in_flight,
+            in_flight: VecDeque::new(),
             replies: FuturesOrdered::new(),
             last_reply: Tick::now(),
             sharing: Sharing::new(node.config()),
@@ -180,20 +88,18 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Returns why the connection was given up, and whether it was of any use.
-    async fn serve(mut self) -> (Failure, bool) {
+    pub async fn serve(mut self) -> (Failure, bool) {
         let Err(failure) = self.exchange().await;
         let was_of_use = self.was_of_use && failure.fault != Fault::Refused;
         (failure, was_of_use)
     }
 
     async fn exchange(&mut self) -> Result<Infallible, Failure> {
-        let queue = &self.node.queues[self.route as usize];
+        let queue = self.node.queue(self.route);
         let (mut ended, mut timer) = (self.connection.ended(), pin!(sleep(Duration::ZERO)));
         let mut timer_at = Tick::default();
         loop {
-            while self.may_send() && !queue.items.borrow().is_empty() {
-                self.send_batch(queue).await?;
-            }
+            while self.may_send() && queue.len() > 0 && self.send_batch(queue).await? {}
             // The timer is not moved to a later deadline until it fires, which spares most batches that cost.
             if self.deadline() < timer_at || timer.is_elapsed() {
                 timer_at = self.deadline();
@@ -210,7 +116,7 @@ impl<'a> Pipeline<'a> {
                     // The result of fred's task has the better reason.
                     Err(_) => self.connection.finish(std::future::pending(), PING_INTERVAL).await?,
                 },
-                () = queue.pushed.notified() => {}
+                () = queue.pushed.notified(), if self.may_send() => {}
                 () = &mut timer => self.check_silence()?,
             }
         }
@@ -251,16 +157,22 @@ impl<'a> Pipeline<'a> {
         } else if let Some(oldest) = self.in_flight.front() {
             return Err(self.connection.timed_out(self.timeout(oldest)));
         }
-        let mut batch = self.start_batch(now);
+        let mut batch = self.start_batch(now, Rc::default());
         self.send(&mut batch, Command::Other, "PING", Vec::new());
         self.in_flight.push_back(batch);
         Ok(())
     }
 
-    fn start_batch(&self, sent: Tick) -> Batch {
+    fn start_batch(&self, sent: Tick, names: Rc<[u64]>) -> Batch {
         let last = &self.node.shared.last_batch;
         last.set(last.get() + 1);
-        Batch { number: last.get(), sent, commands: VecDeque::new(), unacknowledged: Vec::new() }
+        Batch {
+            number: last.get(),
+            sent,
+            _names: names,
+            commands: VecDeque::new(),
+            unacknowledged: Vec::new(),
+        }
     }
 
     fn send(
@@ -274,30 +186,19 @@ impl<'a> Pipeline<'a> {
         batch.commands.push_back(command);
     }
 
-    fn unproven_names(&self, queue: &SendQueue) -> Option<Vec<Bytes>> {
-        let (queued, sent) = (queue.items.borrow(), self.in_flight.iter().flat_map(Batch::items));
-        let names = queued.iter().chain(sent).take(LONGEST_BATCH).map(Item::first_key);
-        self.sharing.unproven(names, Tick::now())
-    }
-
-    async fn send_batch(&mut self, queue: &SendQueue) -> Result<(), Failure> {
-        if let Some(names) = self.unproven_names(queue) {
-            self.sharing
-                .prove(&names, self.connection, self.node.config().response_timeout)
-                .await?;
+    /// Returns false if the queue has nothing for this connection.
+    async fn send_batch(&mut self, queue: &SendQueue) -> Result<bool, Failure> {
+        if queue.len() + self.replies.len() >= BUSY {
+            let limit = self.node.config().response_timeout;
+            let names = queue.with_names(|names| self.sharing.count_uses(names));
+            self.sharing.probe(names, &self.connection, limit).await?;
         }
-        let mut batch = self.start_batch(Tick::now());
-        let (mut items, mut names) = (Vec::new(), 0);
-        while items.len() < LONGEST_BATCH && names < LONGEST_NAMES {
-            let Some(mut item) = queue.items.borrow_mut().pop_front() else { break };
-            let Some(tombstone) = item.request.send(batch.sent) else { continue };
-            item.tombstone = if item.flags.migrating { Tombstone::None } else { tombstone };
-            names += item.first_key().len();
-            items.push(item);
-        }
+        let (mut items, names) = queue.take_batch(self.number);
+        let mut batch = self.start_batch(Tick::now(), names);
+        let took_any = !items.is_empty();
+        items.retain_mut(|item| item.start_copy(batch.sent));
         if items.is_empty() {
-            queue.items.borrow_mut().shrink_to(LONGEST_BATCH);
-            return Ok(());
+            return Ok(took_any);
         }
         let writes = items.iter().any(|item| item.operation().effect != Effect::Reads);
         for call in call::split(items, &self.sharing, batch.sent) {
@@ -310,7 +211,7 @@ impl<'a> Pipeline<'a> {
             self.send(&mut batch, Command::Wait(replicas), "WAIT", arguments);
         }
         self.in_flight.push_back(batch);
-        Ok(())
+        Ok(true)
     }
 
     fn send_call(&mut self, batch: &mut Batch, mut call: Vec<Item>) {
@@ -421,6 +322,7 @@ impl<'a> Pipeline<'a> {
 
     fn receive_wait(&self, batch: &mut Batch, acknowledged: bool) {
         let node = self.node;
+        node.queue(self.route).wait_ended();
         for (item, reply) in batch.unacknowledged.drain(..) {
             if acknowledged {
                 recovery::deliver(node, item, reply, batch.sent);
@@ -429,6 +331,24 @@ impl<'a> Pipeline<'a> {
                 item.request.note(Failure::unacknowledged());
                 recovery::resend(node, item, Destination::Usual);
             }
+        }
+    }
+}
+
+impl Drop for Pipeline<'_> {
+    fn drop(&mut self) {
+        let mut items = Vec::new();
+        for batch in self.in_flight.drain(..) {
+            items.extend(batch.unacknowledged.into_iter().map(|(item, _)| item));
+            for command in batch.commands {
+                if let Command::Call(call) = command {
+                    items.extend(call);
+                }
+            }
+        }
+        for item in items.into_iter().rev() {
+            item.request.retry(|retry| retry.returned(true));
+            self.node.queue(self.route).put_back(item);
         }
     }
 }

@@ -172,6 +172,10 @@ impl Request {
         tombstone.map(|usual| if self.supersedes { Tombstone::Leave } else { usual })
     }
 
+    pub(super) fn persistence(&self) -> Persistence {
+        self.retry(|retry| retry.persistence())
+    }
+
     pub(super) fn retry<T>(&self, act: impl FnOnce(&mut Retry) -> T) -> T {
         act(&mut self.state.lock().retry)
     }

@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::VecDeque,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -16,8 +17,9 @@ use super::{
     discovery::Master,
     failure::{Failure, Fault},
     node::{Destination, Listener, Node, Shared, Status},
-    pipeline,
+    pool,
     request::Route,
+    send_queue::SendQueue,
     server::SLOTS,
     subscriber,
 };
@@ -36,7 +38,7 @@ pub(super) struct Router {
 
 enum Routes {
     /// No master is known yet. Requests wait here.
-    Unknown(Vec<Item>),
+    Unknown(SendQueue),
     Known(Table),
     ShutDown,
 }
@@ -59,7 +61,7 @@ impl Table {
 
 impl Router {
     pub fn new(shared: Rc<Shared>) -> Rc<Self> {
-        Rc::new(Self { shared, routes: Routes::Unknown(Vec::new()).into() })
+        Rc::new(Self { shared, routes: Routes::Unknown(SendQueue::default()).into() })
     }
 
     pub fn nodes(&self) -> Vec<Rc<Node>> {
@@ -77,7 +79,7 @@ impl Router {
     }
 
     pub fn submit(&self, item: Item) {
-        match &mut *self.routes.borrow_mut() {
+        match &*self.routes.borrow() {
             Routes::Known(table) => push(table.node_for(item.first_key()), item),
             Routes::Unknown(waiting) => waiting.push(item),
             Routes::ShutDown => item.request.fail(Failure::shut_down()),
@@ -138,8 +140,8 @@ impl Router {
             tracing::info!(server = %master.address, "new master");
         }
         let node = Node::new(self.shared.clone(), master);
-        spawn_local(pipeline::run(node.clone(), Route::Commands));
-        spawn_local(pipeline::run(node.clone(), Route::Renewals));
+        spawn_local(pool::run(node.clone(), Route::Commands));
+        spawn_local(pool::run(node.clone(), Route::Renewals));
         spawn_local(subscriber::run(node.clone()));
         node
     }
@@ -148,8 +150,10 @@ impl Router {
     pub fn set_masters(&self, masters: Vec<Master>, same_deployment: bool) {
         let (old, waiting) = match self.routes.replace(Routes::ShutDown) {
             Routes::ShutDown => return,
-            Routes::Unknown(waiting) => (Table { nodes: Vec::new(), slots: Vec::new() }, waiting),
-            Routes::Known(table) => (table, Vec::new()),
+            Routes::Unknown(waiting) => {
+                (Table { nodes: Vec::new(), slots: Vec::new() }, waiting.take_all())
+            }
+            Routes::Known(table) => (table, VecDeque::new()),
         };
         let in_cluster = masters.iter().any(|master| !master.slots.is_empty());
         let mut table =
@@ -186,18 +190,17 @@ impl Router {
 
     /// Tells the requests that wait for the first master why there is none.
     pub fn no_masters(&self, failure: &Failure) {
-        if let Routes::Unknown(waiting) = &mut *self.routes.borrow_mut() {
-            waiting.retain(|item| {
-                item.request.note(failure.clone());
-                item.request.outlasts(failure.fault == Fault::Refused, Tick::now())
-            });
+        if let Routes::Unknown(waiting) = &*self.routes.borrow() {
+            waiting.expire(Some(failure), failure.fault == Fault::Refused);
         }
     }
 
     /// Fails every request from now on, and closes the connections.
     pub fn shut_down(&self) {
         match self.routes.replace(Routes::ShutDown) {
-            Routes::Unknown(waiting) => waiting.into_iter().for_each(|item| self.submit(item)),
+            Routes::Unknown(waiting) => {
+                waiting.take_all().into_iter().for_each(|item| self.submit(item))
+            }
             Routes::Known(table) => table.nodes.iter().for_each(|node| node.retire()),
             Routes::ShutDown => {}
         }
@@ -231,9 +234,7 @@ fn push(node: &Node, item: Item) {
     if let Status::Down(failure) = &*node.status.borrow() {
         item.request.note(failure.clone());
     }
-    let queue = &node.queues[item.request.route as usize];
-    queue.items.borrow_mut().push_back(item);
-    queue.pushed.notify_one();
+    node.queue(item.request.route).push(item);
 }
 
 fn add_listener(node: &Node, listener: Arc<Listener>) {

@@ -2,7 +2,7 @@
 //!
 //! A proxy may send a whole call to the server of its first key, where the other names are not the locks
 //! that Java takes. So names share a call only on proof that one server has them all: they are in one slot
-//! of a cluster, or they have one [`prefix`] that has been seen to lead to a plain Redis.
+//! of a cluster, or the [`prefix`] of each has been seen to lead to the same plain Redis.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -20,26 +20,38 @@ use crate::{
     config::{Config, Topology},
 };
 
-/// A prefix is put to the proof once this many requests for it are on their way.
-const WORTH_PROVING: usize = 8;
-/// A proof looks at this many keys that it makes up, and at as many real names at most.
+/// Sharing matters once this many requests are on their way. A prefix is worth a proof once it has been
+/// used so often at such times.
+pub(super) const BUSY: usize = 8;
+/// How many names of a prefix are probed at most, and how many keys are made up to probe the server.
 const PROBES: usize = 64;
-/// A proxy can gain shards while a connection to it lasts, so a proof is repeated after this long.
+/// A proxy can gain shards while a connection to it lasts, so all is forgotten after this long.
 const PROOF_LASTS: Duration = Duration::from_secs(60);
+const MOST_PREFIXES: usize = 8192;
 
 /// What is known on one connection.
-pub(super) enum Sharing {
-    Off,
-    BySlot,
-    /// Whether each prefix leads to a plain Redis, and until when that is believed.
-    ByPrefix(HashMap<Bytes, (bool, Tick)>),
+pub(super) struct Sharing {
+    server: Server,
+    until: Tick,
+    /// How often each prefix has been used. One that has reached `BUSY` has been probed.
+    uses: HashMap<Bytes, usize>,
+}
+
+#[derive(PartialEq, Eq)]
+enum Server {
+    Cluster,
+    Unknown,
+    /// With its run id.
+    Plain(String),
+    /// It may be a proxy, or sharing is turned off.
+    Other,
 }
 
 /// Names of one group may share a call.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum Group<'a> {
+pub(super) enum Group {
     Slot(u16),
-    Prefix(&'a [u8]),
+    Proven,
     Name(Bytes),
 }
 
@@ -52,89 +64,102 @@ fn prefix(name: &[u8]) -> &[u8] {
 
 impl Sharing {
     pub fn new(config: &Config) -> Self {
-        match config.topology {
-            _ if !config.shared_calls => Self::Off,
-            Topology::Cluster(_) => Self::BySlot,
-            _ => Self::ByPrefix(HashMap::new()),
+        let (server, until) = match config.topology {
+            _ if !config.shared_calls => (Server::Other, Tick::NEVER),
+            Topology::Cluster(_) => (Server::Cluster, Tick::NEVER),
+            _ => (Server::Unknown, Tick::default()),
+        };
+        Self { server, until, uses: HashMap::new() }
+    }
+
+    pub fn group(&self, name: &Bytes, now: Tick) -> Group {
+        match self.server {
+            Server::Cluster => Group::Slot(redis_keyslot(name)),
+            Server::Plain(_) if now < self.until && self.is_probed(name) => Group::Proven,
+            _ => Group::Name(name.clone()),
         }
     }
 
-    pub fn group(&self, name: &Bytes, now: Tick) -> Group<'_> {
-        match self {
-            Self::BySlot => Group::Slot(redis_keyslot(name)),
-            Self::ByPrefix(proofs) => match proofs.get_key_value(prefix(name)) {
-                Some((prefix, &(true, until))) if now < until => Group::Prefix(prefix),
-                _ => Group::Name(name.clone()),
-            },
-            Self::Off => Group::Name(name.clone()),
+    /// Notes the `names` that are about to be sent at a busy time. Returns those whose prefixes have become
+    /// worth a proof, which must then be [probed](Self::probe) before anything is sent.
+    pub fn count_uses<'n>(&mut self, names: impl Iterator<Item = &'n Bytes>) -> Vec<Bytes> {
+        if Tick::now() >= self.until || self.uses.len() >= MOST_PREFIXES {
+            (self.server, self.until) = (Server::Unknown, Tick::now() + PROOF_LASTS);
+            self.uses = HashMap::new();
         }
+        if matches!(self.server, Server::Cluster | Server::Other) {
+            return Vec::new();
+        }
+        let mut names: Vec<_> = names.filter(|name| !self.is_probed(name)).cloned().collect();
+        names.retain(|name| {
+            let uses = self.uses.entry(name.slice_ref(prefix(name))).or_default();
+            *uses += 1;
+            (BUSY..BUSY + PROBES).contains(uses)
+        });
+        names
     }
 
-    /// Of the `names` that are on their way, those with the first one's prefix, if that is due for a proof.
-    pub fn unproven<'n>(
-        &self,
-        names: impl Iterator<Item = &'n Bytes>,
-        now: Tick,
-    ) -> Option<Vec<Bytes>> {
-        let (Self::ByPrefix(proofs), mut names) = (self, names.peekable()) else { return None };
-        let first = prefix(names.peek().copied()?);
-        if proofs.get(first).is_some_and(|&(_, until)| now < until) {
-            return None;
-        }
-        let names: Vec<_> =
-            names.filter(|name| prefix(name) == first).take(PROBES).cloned().collect();
-        (names.len() >= WORTH_PROVING).then_some(names)
+    fn is_probed(&self, name: &[u8]) -> bool {
+        self.uses.get(prefix(name)).is_some_and(|&uses| uses >= BUSY)
     }
 
-    /// Finds out where the prefix of [`unproven`](Self::unproven) `names` leads.
-    pub async fn prove(
+    /// Finds out where these names lead. After a failure the connection must be given up.
+    pub async fn probe(
         &mut self,
-        names: &[Bytes],
+        mut probes: Vec<Bytes>,
         server: &Connection,
         limit: Duration,
     ) -> Result<(), Failure> {
-        let (is_plain, now) = (reach_plain_redis(names, server, limit).await?, Tick::now());
-        if let Self::ByPrefix(proofs) = self {
-            proofs.retain(|_, &mut (_, until)| now < until);
-            proofs.insert(names[0].slice_ref(prefix(&names[0])), (is_plain, now + PROOF_LASTS));
+        if let (Server::Unknown, Some(sample)) = (&self.server, probes.first()) {
+            // A proxy that shards by hash would spread these. They start as a name does, so that an ACL
+            // which allows it allows them.
+            let start = sample.split(|&byte| byte == b'{').next().unwrap_or_default();
+            let start = sample.slice(..start.len().min(256));
+            probes.extend(
+                (0..PROBES).map(|n| [&start, format!(":rl:{n}").as_bytes()].concat().into()),
+            );
+            self.server = identify(server, limit).await?;
+        }
+        if let Server::Plain(run_id) = &self.server
+            && !probes.is_empty()
+            && !all_reach(probes, run_id, server, limit).await?
+        {
+            self.revoke();
         }
         Ok(())
     }
 
-    /// The server has refused to mix slots, so it is no plain Redis.
+    /// What passed for a plain Redis has shown that it is none.
     pub fn revoke(&mut self) {
-        if let Self::ByPrefix(proofs) = self {
-            proofs.values_mut().for_each(|(is_plain, _)| *is_plain = false);
+        if let Server::Plain(_) = self.server {
+            self.server = Server::Other;
         }
     }
 }
 
-/// Whether `names`, and others like them, all reach one standalone Redis that knows this connection.
-///
-/// `INFO` alone is no proof, since a proxy may answer it or pass it to one shard. So a script on each name
-/// must report the same run id as it does. So must scripts on made-up keys, which a proxy that shards by
-/// hash would spread. Those start as a name does, so that an ACL which allows it allows them. No key is touched.
-async fn reach_plain_redis(
-    names: &[Bytes],
-    server: &Connection,
-    limit: Duration,
-) -> Result<bool, Failure> {
-    const RUN_ID: &str = "return string.match(redis.call('info', 'server'), 'run_id:(%x+)')";
+/// A plain Redis calls itself standalone, and knows the connection by an id, which most proxies refuse to give.
+async fn identify(server: &Connection, limit: Duration) -> Result<Server, Failure> {
     let questions = [("INFO", "server"), ("CLIENT", "ID")]
         .map(|(command, argument)| server.send(command, vec![argument.into()]));
     let answers = server.finish(try_join_all(questions), limit).await?;
     let info = text(&answers[0]).unwrap_or_default();
     let mode = field(&info, "redis_mode").or_else(|| field(&info, "server_mode"));
-    let (Some("standalone"), Some(run_id), Frame::Number { .. }) =
-        (mode, field(&info, "run_id"), &answers[1])
-    else {
-        return Ok(false);
-    };
-    let start = names[0].split(|&byte| byte == b'{').next().unwrap_or_default();
-    let made_up =
-        |number| [&start[..start.len().min(256)], format!(":rl:{number}").as_bytes()].concat();
-    let keys = names.iter().cloned().chain((0..PROBES).map(made_up).map(Bytes::from));
+    Ok(match (mode, field(&info, "run_id"), &answers[1]) {
+        (Some("standalone"), Some(run_id), Frame::Number { .. }) => Server::Plain(run_id.into()),
+        _ => Server::Other,
+    })
+}
+
+/// `INFO` alone is no proof, since a proxy may answer it or pass it to one shard. So a script on each of
+/// `keys` must report the same run id. The keys are not touched.
+async fn all_reach(
+    keys: Vec<Bytes>,
+    run_id: &str,
+    server: &Connection,
+    limit: Duration,
+) -> Result<bool, Failure> {
+    const RUN_ID: &str = "return string.match(redis.call('info', 'server'), 'run_id:(%x+)')";
     let probe = |key| server.send("EVAL", vec![RUN_ID.into(), 1.into(), Value::Bytes(key)]);
-    let run_ids = server.finish(try_join_all(keys.map(probe)), limit).await?;
-    Ok(run_ids.iter().all(|reply| text(reply).as_deref() == Some(run_id)))
+    let replies = server.finish(try_join_all(keys.into_iter().map(probe)), limit).await?;
+    Ok(replies.iter().all(|reply| text(reply).as_deref() == Some(run_id)))
 }

@@ -6,6 +6,7 @@ mod answers;
 mod idle;
 mod messages;
 mod multi_locks;
+mod pool;
 mod proxies;
 mod reconnects;
 mod replicas;

@@ -146,8 +146,8 @@ async fn calls_do_not_queue_behind_each_others_wait_for_a_distant_replica() {
         never = counting => never,
     };
     assert_all_granted(&calls);
-    // One for commands and one for renewals.
-    assert!(most_queued <= 2, "{most_queued} WAITs were queued at once");
+    // One for each connection at most: four for commands, and one for renewals.
+    assert!(most_queued <= 5, "{most_queued} WAITs were queued at once");
     calls.sort_by_key(|(took, _)| *took);
     let (fastest, median) = (calls[0].0, calls[calls.len() / 2].0);
     assert!(fastest >= TRIP, "a grant came after {fastest:?}, before the replica could answer");
