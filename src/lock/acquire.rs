@@ -124,9 +124,8 @@ impl Attempt<'_> {
         for _ in 0..=MOST_LATE_GRANTS {
             let waiter = Waiter::new(resource.clone(), *options, mode.clone(), self.wait);
             let allowance = waiter.allowance();
-            let (queue, ticket, must_wait) = client.queues.enqueue(resource, waiter);
+            let (queue, ticket) = client.queues.enqueue(resource, waiter);
             self.place = Some((queue.clone(), ticket));
-            self.note_waiting(must_wait);
             let site = CallSite::here(self.wait.location);
             let mut warn_at =
                 if queue.held_by(site).is_some() { self.wait.warn_at } else { Tick::NEVER };
@@ -179,20 +178,16 @@ impl Attempt<'_> {
             !is_gone && lease_of(resource, *options, grant).is_valid(Tick::now())
         };
         let granted = poll_fn(|cx| {
-            let mut was_refused = false;
-            let result = queue.poll_grant(ticket, site, &mut was_refused, is_usable, cx);
-            self.note_waiting(was_refused);
+            let was_contended = self.contended;
+            let result = queue.poll_grant(ticket, site, &mut self.contended, is_usable, cx);
+            if self.contended && !was_contended {
+                telemetry::waiting(resource);
+            }
             result.map_err(|error| {
                 error.unwrap_or_else(|| Failure::shut_down().harmless(&resource.name))
             })
         });
         resource.context.timers.until(deadline, granted).await
-    }
-
-    fn note_waiting(&mut self, must_wait: bool) {
-        if must_wait && !std::mem::replace(&mut self.contended, true) {
-            telemetry::waiting(&self.handle.resource);
-        }
     }
 }
 

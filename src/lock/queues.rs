@@ -26,13 +26,12 @@ impl Queues {
         Arc::new(Self { by_name: DashMap::new(), schedule: Schedule::new() })
     }
 
-    /// Adds a call to its name's queue. See [`Queue::enqueue`].
-    pub fn enqueue(&self, resource: &Resource, waiter: Box<Waiter>) -> (Arc<Queue>, Ticket, bool) {
+    /// Adds a call to its name's queue.
+    pub fn enqueue(&self, resource: &Resource, waiter: Box<Waiter>) -> (Arc<Queue>, Ticket) {
         let new = || Queue::new(name_of(resource), resource.context.clone(), self.schedule.clone());
         // Done under the map's lock, so that an idle queue is not dropped in between.
         let queue = self.by_name.entry(name_of(resource)).or_insert_with(new).downgrade();
-        let (ticket, must_wait) = queue.enqueue(waiter);
-        (queue.clone(), ticket, must_wait)
+        (queue.clone(), queue.enqueue(waiter))
     }
 
     /// The queue, if somebody local has the lock, wants it, or has only just let it go.

@@ -198,7 +198,7 @@ async fn serve(
 ) {
     let (connector, (retries, mut retried)) =
         (Rc::new(Connector::new(config)), mpsc::unbounded_channel());
-    let contacts = Rc::new(Contacts::new(connector.clone()));
+    let contacts = Rc::new(Contacts::new(connector.clone(), connection_name));
     let router = Router::new(Rc::new(Shared {
         connector,
         retries,
@@ -208,8 +208,7 @@ async fn serve(
         last_batch: 0.into(),
         warned_of_channel_rights: false.into(),
     }));
-    let monitor =
-        spawn_local(monitor::run(router.clone(), contacts.clone(), connection_name, connected));
+    let monitor = spawn_local(monitor::run(router.clone(), contacts.clone(), connected));
     let retrying = router.clone();
     spawn_local(async move {
         while let Some((item, to)) = retried.recv().await {

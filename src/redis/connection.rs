@@ -65,8 +65,6 @@ pub(super) struct Connection {
     pub client: Client,
     pub address: Address,
     pub ip: Option<IpAddr>,
-    /// Whether [`introduction`](super::introduction) has dealt with it.
-    pub is_introduced: Cell<bool>,
     task: AbortHandle,
     ended: Shared<LocalBoxFuture<'static, Failure>>,
     silent: Cell<bool>,
@@ -211,24 +209,22 @@ fn not_connected(to: &Address, limit: Duration) -> Failure {
     Failure::unreachable(to, format_args!("no connection within {limit:?}"))
 }
 
-/// Starts the attempts one after another, each when the last has failed or is slow. If all fail, a
-/// refusal is preferred, since it says more.
+/// Starts the attempts one after another, each when the last has failed or is slow.
 async fn first_to_open(
     to: &Address,
     mut attempts: impl Iterator<Item: Future<Output = Result<Connection, Failure>>>,
 ) -> Result<Connection, Failure> {
-    let (mut started, mut worst) = (FuturesUnordered::new(), None::<Failure>);
+    let (mut started, mut failures) = (FuturesUnordered::new(), Vec::new());
     loop {
         started.extend(attempts.next());
         match timeout(NEXT_ADDRESS_AFTER, started.next()).await {
             Ok(Some(Ok(connection))) => return Ok(connection),
-            Ok(Some(Err(failure))) => {
-                worst = worst.filter(|worst| worst.fault == Fault::Refused).or(Some(failure));
-            }
-            Ok(None) => return Err(worst.unwrap_or_else(|| Failure::unreachable(to, "no address"))),
+            Ok(Some(Err(failure))) => failures.push(failure),
+            Ok(None) => break,
             Err(_slow) => {}
         }
     }
+    Err(Failure::most_telling(failures).unwrap_or_else(|| Failure::unreachable(to, "no address")))
 }
 
 impl Connection {
@@ -256,15 +252,7 @@ impl Connection {
             }
         };
         let (ended, silent) = (ended.boxed_local().shared(), Cell::new(false));
-        Self {
-            client,
-            address: to.clone(),
-            ip,
-            is_introduced: false.into(),
-            task: abort,
-            ended,
-            silent,
-        }
+        Self { client, address: to.clone(), ip, task: abort, ended, silent }
     }
 
     /// Sends a command when first polled. An error reply is a frame like any other. The future may

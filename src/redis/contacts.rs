@@ -1,21 +1,30 @@
 //! Connections for questions to any server, opened when first needed and kept while they work.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+};
 
 use super::{
     connection::{Connection, Connector, Purpose},
     failure::{Failure, Fault},
+    server::{eviction_policy, info},
 };
 use crate::config::{Address, Credentials, Topology};
 
 pub(super) struct Contacts {
     pub connector: Rc<Connector>,
     connections: RefCell<HashMap<Address, Rc<Connection>>>,
+    /// Tells whoever looks at a data node which process the client is in.
+    connection_name: String,
+    warned_of_eviction: Cell<bool>,
 }
 
 impl Contacts {
-    pub fn new(connector: Rc<Connector>) -> Self {
-        Self { connector, connections: RefCell::default() }
+    pub fn new(connector: Rc<Connector>, connection_name: String) -> Self {
+        let (connections, warned_of_eviction) = Default::default();
+        Self { connector, connections, connection_name, warned_of_eviction }
     }
 
     /// Closes the connections that `keep` does not choose.
@@ -29,7 +38,7 @@ impl Contacts {
         address: &Address,
         ask: impl AsyncFnOnce(&Connection) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.with(address, self.connector.open(address, Purpose::Monitoring), ask).await
+        self.with(address, self.open_node(address), ask).await
     }
 
     /// Has `ask` put its questions to a sentinel.
@@ -59,6 +68,27 @@ impl Contacts {
             self.retain(|other| other != address);
         }
         answer
+    }
+
+    /// Also names the connection, and warns if the server evicts keys. The server may refuse both.
+    async fn open_node(&self, address: &Address) -> Result<Connection, Failure> {
+        let server = self.connector.open(address, Purpose::Monitoring).await?;
+        let limit = self.connector.monitoring_timeout();
+        let name = async {
+            // fred has asked for the id too, so a user who may not use CLIENT adds nothing to the ACL log.
+            server.ask("CLIENT", ["ID"], limit).await?;
+            server.ask("CLIENT", ["SETNAME", &self.connection_name], limit).await
+        };
+        let (_, memory) = tokio::join!(name, info(&server, "memory", limit));
+        if let Some(policy) = eviction_policy(&memory.unwrap_or_default())
+            && !self.warned_of_eviction.replace(true)
+        {
+            tracing::warn!(
+                server = %address, policy,
+                "the server can evict held locks; set maxmemory-policy to noeviction"
+            );
+        }
+        Ok(server)
     }
 
     /// As in Redisson, a sentinel gets a password only if it wants one.

@@ -344,18 +344,16 @@ async fn ask_sentinel(
     })
 }
 
-/// Awaits all the questions. Fails only if none is answered, and then prefers a refusal, which says more.
+/// Awaits all the questions. Fails only if none is answered.
 async fn answers<T>(
     questions: impl Iterator<Item: Future<Output = Result<T, Failure>>>,
 ) -> Result<Vec<T>, Failure> {
-    let (mut answers, mut worst) = (Vec::new(), None::<Failure>);
+    let (mut answers, mut failures) = (Vec::new(), Vec::new());
     for result in join_all(questions).await {
         match result {
             Ok(answer) => answers.push(answer),
-            Err(failure) => {
-                worst = worst.filter(|worst| worst.fault == Fault::Refused).or(Some(failure))
-            }
+            Err(failure) => failures.push(failure),
         }
     }
-    worst.filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
+    Failure::most_telling(failures).filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
 }

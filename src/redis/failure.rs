@@ -50,6 +50,11 @@ impl Failure {
         Self::new(Fault::Closed, "it was shut down")
     }
 
+    /// The one to report when several servers or addresses have failed. A refusal says more than silence.
+    pub(super) fn most_telling(failures: Vec<Self>) -> Option<Self> {
+        failures.into_iter().min_by_key(|failure| failure.fault != Fault::Refused)
+    }
+
     /// Whether the server lacks the command, or the user the right to it.
     pub fn is_unavailable(&self) -> bool {
         is_command_unavailable(&self.cause)

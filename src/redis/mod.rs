@@ -14,7 +14,6 @@ mod discovery;
 mod dns;
 mod failure;
 mod frame;
-mod introduction;
 mod monitor;
 mod node;
 mod pipeline;
@@ -32,6 +31,6 @@ pub(crate) use self::{
     client::{Redis, Subscription},
     failure::{Failure, Fault},
     frame::field as info_field,
-    introduction::eviction_policy,
     request::{Answer, Outcome, Request, Route, leaves_doubt},
+    server::eviction_policy,
 };

@@ -12,7 +12,6 @@ use super::{
     contacts::Contacts,
     discovery::Discovery,
     failure::Failure,
-    introduction,
     node::{Node, Status},
     router::Router,
 };
@@ -27,18 +26,13 @@ pub(super) type Connected = Option<Result<(), Failure>>;
 pub(super) async fn run(
     router: Rc<Router>,
     contacts: Rc<Contacts>,
-    connection_name: String,
     connected: watch::Sender<Connected>,
 ) {
     let mut monitor =
         Monitor { router: &router, contacts: &contacts, discovery: Discovery::default() };
     connected.send_replace(Some(monitor.connect().await));
-    tokio::join!(follow(monitor), introduction::run(&router, &contacts, &connection_name));
-}
-
-async fn follow(mut monitor: Monitor<'_>) {
-    let Monitor { router, contacts, .. } = monitor;
     loop {
+        monitor.count_replicas().await;
         sleep(PAUSE).await;
         let nodes = router.nodes();
         // Nothing can be granted meanwhile in either case, so the next look should not wait.
@@ -52,7 +46,6 @@ async fn follow(mut monitor: Monitor<'_>) {
             tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
         }
         router.shared.last_look.send_replace(began);
-        monitor.count_replicas().await;
     }
 }
 
@@ -92,26 +85,28 @@ impl Monitor<'_> {
         Ok(())
     }
 
-    /// Asks the masters that are connected. Returns whether they all answered as masters.
+    /// Asks the masters that are connected, which also keeps a named connection open to each. Returns whether
+    /// they all answered as masters.
     async fn count_replicas(&self) -> bool {
         let limit = self.contacts.connector.monitoring_timeout();
         let count = async |node: Rc<Node>| {
+            if !matches!(*node.status.borrow(), Status::Up) {
+                node.change_replicas(Replicas::unreported);
+                return None;
+            }
             let ask = async |server: &_| node.ask_role(server, limit).await;
-            let is_up = matches!(*node.status.borrow(), Status::Up);
-            let role =
-                if is_up { Some(self.contacts.node(&node.address, ask).await) } else { None };
+            let role = self.contacts.node(&node.address, ask).await;
             let is_master =
-                role.map(|role| role.ok().flatten().is_some_and(|role| node.count_replicas(role)));
-            if is_master != Some(true) {
+                role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role)));
+            if !is_master {
                 node.change_replicas(Replicas::unreported);
                 // Behind a proxy, a new connection may lead to the new master.
-                self.contacts.retain(|address| !is_up || *address != node.address);
+                self.contacts.retain(|address| *address != node.address);
             }
-            is_master
+            Some(is_master)
         };
-        let nodes = self.router.nodes().into_iter().filter(|node| node.config().replica_ack);
-        let answers: Vec<_> = join_all(nodes.map(count)).await.into_iter().flatten().collect();
-        !answers.is_empty() && !answers.contains(&false)
+        let answers = join_all(self.router.nodes().into_iter().map(count)).await;
+        answers.contains(&Some(true)) && !answers.contains(&Some(false))
     }
 }
 

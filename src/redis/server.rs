@@ -1,4 +1,4 @@
-//! What one data node says of itself: its role and its cluster.
+//! What one data node says of itself: its role, its cluster, and whether it evicts keys.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -31,6 +31,12 @@ pub(super) async fn info(
         }
         reply => Ok(reply.ok().as_ref().and_then(text).unwrap_or_default()),
     }
+}
+
+/// The policy in `INFO memory`, if it can evict a lock. Locks have a TTL, so the `volatile-` ones can.
+pub(crate) fn eviction_policy(info: &str) -> Option<&str> {
+    let has_limit = field(info, "maxmemory").is_some_and(|bytes| bytes != "0");
+    field(info, "maxmemory_policy").filter(|&policy| has_limit && policy != "noeviction")
 }
 
 pub(super) struct Role {

@@ -70,10 +70,12 @@ async fn a_renewal_that_is_still_queued_does_not_undo_expire_in() {
     let redis = Deployment::single();
     every_kind(async |kind| {
         let (name, relay) = (kind.name("job"), Relay::in_front_of(&redis));
-        // Nothing else asks for the role then, but the connection for renewals as it opens.
+        // Each connection asks for the role as it opens. With rare scans nothing else does.
+        let roles = relay.watch(&["INFO", "replication"]);
         let config = config(&relay.url()).with_scan_interval(secs(600));
         let client = connect_with(config.with_watchdog_timeout(secs(12))).await;
         let guard = kind.lock(&client, &name).lock().await.unwrap();
+        eventually_async("commands and monitoring are connected", async || roles.hits() >= 2).await;
         let opening = relay.on_request(&["INFO", "replication"], Fault::HoldReply);
         eventually_async("a renewal waits", async || opening.is_sprung()).await;
         guard.expire_in(KEPT).await.unwrap();

@@ -54,7 +54,7 @@ async fn a_grant_does_not_wait_for_the_acknowledgement_of_another() {
     assert!(redis.nodes()[1].keys().contains(&"second".to_owned()));
     assert!(!first.is_finished());
     wait.deliver();
-    first.await.unwrap().unwrap();
+    first.await.unwrap().unwrap().unlock().await.unwrap();
 }
 
 #[tokio::test]
@@ -71,7 +71,7 @@ async fn a_try_does_not_pass_the_release_of_a_guard_that_was_dropped() {
         overlapping_calls(&client).await;
     }
     release.deliver();
-    again.await.unwrap().unwrap();
+    again.await.unwrap().unwrap().unlock().await.unwrap();
 }
 
 #[tokio::test]

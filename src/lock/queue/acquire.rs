@@ -31,8 +31,8 @@ const RECHECKS_PER_INTERVAL: usize = 500;
 const RECHECK_GRID: Duration = Duration::from_millis(100);
 
 impl Queue {
-    /// Adds a call. Returns its ticket, and whether it must wait before it can even ask.
-    pub fn enqueue(self: &Arc<Self>, waiter: Box<Waiter>) -> (Ticket, bool) {
+    /// Adds a call.
+    pub fn enqueue(self: &Arc<Self>, waiter: Box<Waiter>) -> Ticket {
         self.update(|update| {
             let state = &mut *update.state;
             state.last_ticket += 1;
@@ -40,7 +40,7 @@ impl Queue {
             // Checked under the lock, so that a shutdown finds every waiter. One that is missing is told
             // that the client is closed.
             if self.context.check_open().is_err() {
-                return (ticket, false);
+                return ticket;
             } else if waits {
                 state.order.push(ticket, waiter.resource.traits, waiter.arrived);
             }
@@ -50,25 +50,24 @@ impl Queue {
             } else {
                 update.ask_out_of_turn(ticket)
             }
-            let must_wait = matches!(update.state.waiters[&ticket].status, Status::Sleeping);
             update.keep_place(ticket);
-            (ticket, must_wait)
+            ticket
         })
     }
 
-    /// Takes the call's grant once it has one that `is_usable`; `Ok(None)` if that is not. Sets `was_refused`
-    /// once Redis has told it to wait.
+    /// Takes the call's grant once it has one that `is_usable`; `Ok(None)` if that is not. Sets `waits`
+    /// once it has been refused, or stands behind other callers.
     pub fn poll_grant(
         &self,
         ticket: Ticket,
         site: CallSite,
-        was_refused: &mut bool,
+        waits: &mut bool,
         is_usable: impl FnOnce(&Grant) -> bool,
         cx: &Context<'_>,
     ) -> Poll<Result<Option<Grant>, Option<Error>>> {
         let mut state = self.state.lock();
         let Some(waiter) = state.waiters.get_mut(&ticket) else { return Poll::Ready(Err(None)) };
-        *was_refused = waiter.refusals > 0;
+        *waits |= waiter.refusals > 0 || matches!(waiter.status, Status::Sleeping);
         match &waiter.status {
             Status::Sleeping | Status::Asking(_) => {
                 waiter.waker = Some(cx.waker().clone());

@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Kind {
+enum ClientFault {
     LostRequest,
     LostReply,
     CutBeforeRequest,
@@ -30,7 +30,7 @@ enum Kind {
     StopHolder,
     KillHolder,
 }
-use Kind::*;
+use ClientFault::*;
 
 /// The operations that a trap waits for. One call carries many, so the rest are hit as well.
 /// A `*` stands for any kind of lock.
@@ -54,7 +54,7 @@ pub fn inject(
 ) -> Result<Vec<Incident>> {
     let mut incidents = Vec::new();
     // A JVM takes seconds to start, so it is killed less often.
-    let mut deck = Kind::value_variants().repeat(if worker.is_java() { 3 } else { 1 });
+    let mut deck = ClientFault::value_variants().repeat(if worker.is_java() { 3 } else { 1 });
     deck.retain(|kind| !matches!(kind, KillHolder));
     deck.push(KillHolder);
     for kind in deal(deck, rng.fork()) {
@@ -78,7 +78,7 @@ pub fn inject(
 }
 
 /// Returns whether the fault met anything.
-fn strike(worker: &mut Contender, kind: Kind, word: &str, span: Duration) -> Result<bool> {
+fn strike(worker: &mut Contender, kind: ClientFault, word: &str, span: Duration) -> Result<bool> {
     let relay = &worker.relay;
     let trap = |fault| {
         let trap = relay.on_request(&[word], fault);

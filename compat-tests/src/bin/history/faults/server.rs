@@ -16,7 +16,7 @@ use super::{
 use crate::record::{ACK_TIMEOUT, HOT, History, Incident, Loss, Victims, now};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum ServerFault {
     ClientPause,
     StopServer,
     ScriptFlush,
@@ -34,10 +34,10 @@ enum Kind {
     CrashWithOtherReplicaOutOfSync,
     Migration,
 }
-use Kind::*;
+use ServerFault::*;
 
 /// The kinds of fault that `topology` can have.
-fn kinds(topology: Topology) -> Vec<Kind> {
+fn kinds(topology: Topology) -> Vec<ServerFault> {
     let mut kinds = vec![ClientPause, StopServer, ScriptFlush, OutOfMemory, Eviction];
     if let Topology::Sentinel { replicas } | Topology::Cluster { replicas } = topology {
         kinds.extend([Failover, PartitionOfReplica, PartitionOfMaster, FailoverInPartition]);
@@ -78,7 +78,7 @@ pub fn inject(redis: &Deployment, names: &[String], mut rng: Rng, end: Instant) 
 }
 
 impl Shard<'_> {
-    fn strike(&self, kind: Kind, rng: &mut Rng) -> Result<Vec<Loss>> {
+    fn strike(&self, kind: ServerFault, rng: &mut Rng) -> Result<Vec<Loss>> {
         let (master, start) = (self.master, now());
         let (span, long) = (span(rng), up_to_three_leases(rng));
         match kind {
