@@ -185,8 +185,8 @@ function fair.release(k, owner, ...)
 end
 
 -- As lock.expire_in.
-function fair.expire_in(k, owner, left, lease, ...)
-  if not rename(k, owner, left) then
+function fair.expire_in(k, owner, left_field, lease, ...)
+  if not rename(k, owner, left_field) then
     return ABSENT
   end
   redis.call('pexpire', KEYS[k], lease)

@@ -102,10 +102,10 @@ function group.adopt(k, values, owner, from, lease)
 end
 
 -- As lock.expire_in.
-function group.expire_in(k, values, owner, left, lease, channel)
-  rename_owner(k, values, owner, left)
+function group.expire_in(k, values, owner, left_field, lease, channel)
+  rename_owner(k, values, owner, left_field)
   local others = unless_wrong_type(redis.pcall('hlen', KEYS[k]))
-  if update(k, values, left, function(_, field)
+  if update(k, values, left_field, function(_, field)
     redis.call('hset', KEYS[k], field, text(now() + lease))
     others = others - 3
   end) == ABSENT then

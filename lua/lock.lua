@@ -33,10 +33,13 @@ function lock.renew(k, owner, lease)
 end
 
 -- Moves somebody's exclusive hold to `field`, and renews it. A reader's field looks the same, and is
--- refused. Reply: 0, or ABSENT.
+-- refused. So is a writer that also reads, since its read hold would go on under the new writer.
+-- Reply: 0, or ABSENT.
 function lock.adopt(k, field, from, lease)
-  local is_reader = holds(k, 'mode') and not string.find(field, ':write$')
-  return not is_reader and rename(k, from, field) and lock.renew(k, field, lease) or ABSENT
+  if holds(k, 'mode') and (not string.find(field, ':write$') or redis.call('hlen', KEYS[k]) > 2) then
+    return ABSENT
+  end
+  return rename(k, from, field) and lock.renew(k, field, lease) or ABSENT
 end
 
 -- Renews a hold that the client passes among its waiters. Reply: how many clients listen, or ABSENT.
@@ -47,10 +50,10 @@ function lock.confirm(k, owner, lease, channel)
   return channel ~= '' and publish(channel) or 0
 end
 
--- Leaves the hold to run out, under the field `left`. Waiters sleep for the TTL that they were told, so
+-- Leaves the hold to run out, under `left_field`. Waiters sleep for the TTL that they were told, so
 -- they are woken to read the new one. Reply: 0, or ABSENT.
-function lock.expire_in(k, owner, left, lease, channel)
-  if not rename(k, owner, left) then
+function lock.expire_in(k, owner, left_field, lease, channel)
+  if not rename(k, owner, left_field) then
     return ABSENT
   end
   redis.call('pexpire', KEYS[k], lease)
@@ -122,7 +125,8 @@ end
 
 -- As lock.adopt. Reply: the hold's token, 0 if it has none, or ABSENT.
 function fenced.adopt(k, owner, from, lease)
-  return lock.adopt(k, owner, from, lease) == 0 and lock.number(k + 1) or ABSENT
+  local token = lock.number(k + 1)
+  return lock.adopt(k, owner, from, lease) == 0 and token or ABSENT
 end
 
 return run({ lock = lock, fenced = fenced })

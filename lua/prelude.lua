@@ -94,15 +94,15 @@ local function holds(k, field)
 end
 
 -- Moves a hold of the lock KEYS[k] to another field, so that no request for the old one can reach it.
--- Returns whether `to` has it, as it also does if an earlier copy of the request has moved it.
+-- Returns whether `to` has it. A second copy finds it moved, and writes it again for the sake of WAIT.
 local function rename(k, from, to)
-  if holds(k, from) and not holds(k, to) then
+  local field = holds(k, to) and to or holds(k, from) and from
+  if field then
     -- A server that is out of memory refuses HSET unless the script has begun to write, which this does.
-    redis.call('hdel', KEYS[k], to)
-    redis.call('hset', KEYS[k], to, redis.call('hget', KEYS[k], from))
-    redis.call('hdel', KEYS[k], from)
+    redis.call('hdel', KEYS[k], '')
+    redis.call('hset', KEYS[k], to, redis.call('hget', KEYS[k], field))
   end
-  return holds(k, to)
+  return field == to or field and redis.call('hdel', KEYS[k], from) == 1
 end
 
 -- Whether the hash KEYS[k] is a group lock's, judging by one field: 22 digits of Base64, then an owner.

@@ -41,23 +41,6 @@ local function set_read_lease(k, owner, lease, tag, set)
   return raise_ttl(k, lease) and 0
 end
 
--- As `rename`, for a reader, whose lease moves too. Returns nil, or the reply if it must wait.
-local function rename_reader(k, from, to, tag)
-  if not holds(k, from) or holds(k, to) then
-    return nil
-  elseif is_moving(tag) then
-    return MOVING
-  end
-  local lease, count = redis.call('pttl', timeout_key(tag, from, 1)), redis.call('hget', KEYS[k], from)
-  if lease > 0 then
-    rename(k, from, to)
-    redis.call('set', timeout_key(tag, to, 1), '1', 'px', lease)
-    for n = 1, tonumber(count) do
-      redis.call('del', timeout_key(tag, from, n))
-    end
-  end
-end
-
 local function longest_lease(fields, tag)
   local longest = 0
   for i = 1, #fields, 2 do
@@ -66,6 +49,25 @@ local function longest_lease(fields, tag)
     end
   end
   return longest
+end
+
+-- As `rename`, for a reader, whose lease moves too. Returns nil, or the reply if it must wait.
+local function rename_reader(k, from, to, tag)
+  if holds(k, to) then
+    rename(k, from, to)
+  elseif holds(k, from) then
+    if is_moving(tag) then
+      return MOVING
+    end
+    local count = redis.call('hget', KEYS[k], from)
+    local lease = longest_lease({ from, count }, tag)
+    if lease > 0 and rename(k, from, to) then
+      redis.call('set', timeout_key(tag, to, 1), '1', 'px', lease)
+      for n = 1, tonumber(count) do
+        redis.call('del', timeout_key(tag, from, n))
+      end
+    end
+  end
 end
 
 -- Lowers the hash's TTL to the longest read lease that remains, and deletes it if there is none.
@@ -152,14 +154,17 @@ function rw.read_renew(k, owner, lease, tag)
   return set_read_lease(k, owner, lease, tag, raise_timeout)
 end
 
--- As lock.adopt.
+-- As lock.adopt. A writer's own read hold is refused, since its write hold would go on.
 function rw.read_adopt(k, owner, from, lease, tag)
+  if unless_wrong_type(redis.pcall('hget', KEYS[k], 'mode')) ~= 'read' then
+    return ABSENT
+  end
   return rename_reader(k, from, owner, tag) or rw.read_renew(k, owner, lease, tag)
 end
 
 -- As lock.expire_in.
-function rw.read_expire_in(k, owner, left, lease, tag, channel)
-  local reply = rename_reader(k, owner, left, tag) or set_read_lease(k, left, lease, tag, set_timeout)
+function rw.read_expire_in(k, owner, left_field, lease, tag, channel)
+  local reply = rename_reader(k, owner, left_field, tag) or set_read_lease(k, left_field, lease, tag, set_timeout)
   if reply == 0 and redis.call('hget', KEYS[k], 'mode') == 'read' then
     fit_ttl_to_readers(k, tag)
     publish(channel, '0')
@@ -190,8 +195,8 @@ function rw.write_acquire(k, field, lease)
 end
 
 -- As lock.expire_in, but the writer's own read hold is never cut short.
-function rw.write_expire_in(k, field, left, lease, channel)
-  if not rename(k, field, left) then
+function rw.write_expire_in(k, field, left_field, lease, channel)
+  if not rename(k, field, left_field) then
     return ABSENT
   elseif redis.call('hlen', KEYS[k]) > 2 then
     return raise_ttl(k, lease) and 0

@@ -83,9 +83,9 @@ function timestamp.adopt(k, owner, from, lease)
   return count and rewrite(k, owner, math.max(ms, now() + lease), count) or timestamp.renew(k, owner, lease)
 end
 
-function timestamp.expire_in(k, owner, left, lease)
-  local count = live(k, owner) or live(k, left)
-  return count and rewrite(k, left, now() + lease, count) or ABSENT
+function timestamp.expire_in(k, owner, left_field, lease)
+  local count = live(k, owner) or live(k, left_field)
+  return count and rewrite(k, left_field, now() + lease, count) or ABSENT
 end
 
 -- Reply: the owner's hold count, or ABSENT.

@@ -80,8 +80,8 @@ impl Guard {
     ///
     /// If the owner has other guards, they keep it, and the last of them leaves what remains of `time`.
     /// A write hold does not run out before its owner's read hold. The request is made by this call,
-    /// whether or not it is awaited. After [`Error::Invalid`] the lock runs out with the lease that it has.
-    /// Until it runs out, [`adopt`](crate::Lock::adopt) can take charge of it again.
+    /// whether or not it is awaited. Until the hold runs out, [`adopt`](crate::Lock::adopt) can take charge
+    /// of it again. After [`Error::Invalid`] it cannot, and the lock runs out with the lease that it has.
     ///
     /// ```
     /// # use {redisson_lock::*, std::time::Duration};

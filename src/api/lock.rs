@@ -179,7 +179,8 @@ impl Lock {
     /// `owner` is what [`Hold::owner`] gave, or in Java `redisson.getId() + ":" + threadId`. Rust leaves
     /// a hold by [`expire_in`](Guard::expire_in); one that still has a guard cannot be adopted. Java
     /// leaves it by locking with a `leaseTime` and not unlocking. Redis does not show whether a Java
-    /// thread is still at work, and that thread is not told, so it must have finished.
+    /// thread is still at work, and that thread is not told, so it must have finished. While an owner has
+    /// both sides of a read-write lock, neither can be adopted.
     ///
     /// The hold moves to a new owner, so of several adoptions only one succeeds. To hand it on again,
     /// use the new guard's `owner()`. If the call fails or is dropped, `owner` gets the hold back,

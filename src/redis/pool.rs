@@ -66,7 +66,8 @@ async fn serve(node: &Node, route: Route, first: Connection) -> (Failure, bool) 
     let server = node.server();
     let serve_another = async |number| match open(node, route).await {
         // An address can come to lead to another server, and one client must not grant on two.
-        Ok((another, _)) if server.is_some() && node.server() == server => {
+        // A replica has its master's replication id, so the role is checked too.
+        Ok((another, true)) if server.is_some() && node.server() == server => {
             Pipeline::new(node, route, number, another).serve().await
         }
         // The others carry on, and this one is not tried again.

@@ -61,7 +61,7 @@ pub(super) fn recover(
 ) -> Result<(), Failure> {
     let (server, code) = (&node.address, error_code(error));
     let (refused, passing) = (Failure::refused(server, error), Failure::unreachable(server, error));
-    let is_cleanup = item.request.persistence() == Persistence::Cleanup;
+    let is_cleanup = item.request.retry(|retry| retry.persistence() == Persistence::Cleanup);
     // A script is told the last when it reaches for a key that has left.
     let is_migrating = matches!(code, "ASK" | "TRYAGAIN") || error.contains("non local key");
     let (mut to, mut connection) = (Destination::Usual, Ok(()));

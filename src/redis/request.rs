@@ -32,8 +32,8 @@ pub(crate) fn leaves_doubt(outcome: &Outcome) -> bool {
     outcome.as_ref().map_or_else(|failure| failure.in_doubt, |answer| answer.repeated)
 }
 
-/// Which of a master's two connections carries a request. Renewals have their own, so that they never
-/// queue behind a backlog.
+/// Which of a master's two send queues takes a request. Renewals have their own, with its own connection,
+/// so that they never queue behind a backlog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     Commands,
@@ -170,10 +170,6 @@ impl Request {
             self.give_up();
         }
         tombstone.map(|usual| if self.supersedes { Tombstone::Leave } else { usual })
-    }
-
-    pub(super) fn persistence(&self) -> Persistence {
-        self.retry(|retry| retry.persistence())
     }
 
     pub(super) fn retry<T>(&self, act: impl FnOnce(&mut Retry) -> T) -> T {

@@ -1,8 +1,8 @@
 //! The requests that wait for one of a node's connections.
 //!
-//! An acquire must not pass the release of a guard that was dropped just before it, nor a fair waiter the one
-//! before it. So while a release or a waiter's request is on its way on one connection, no other takes that
-//! name. Any other request may be passed, since its caller awaits it before doing what depends on it.
+//! Requests on one name must reach Redis in order. Otherwise an acquire could pass the release of a guard that
+//! was dropped just before it, or be undone by an earlier forced unlock. So while a name is on its way on one
+//! connection, no other takes it.
 
 use std::{
     cell::RefCell,
@@ -15,7 +15,7 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 
 use super::{call::Item, failure::Failure};
-use crate::{clock::Tick, state::Persistence};
+use crate::clock::Tick;
 
 const LONGEST_BATCH: usize = 1024;
 /// A batch ends early once its names are this long together.
@@ -66,9 +66,7 @@ impl SendQueue {
         if items.is_empty() {
             items.shrink_to(LONGEST_BATCH);
         }
-        let keeps_order = |item: &&Item| item.request.persistence() != Persistence::Call;
-        let names: Rc<[u64]> =
-            batch.iter().filter(keeps_order).map(|item| self.hash(item)).collect();
+        let names: Rc<[u64]> = batch.iter().map(|item| self.hash(item)).collect();
         self.sent.borrow_mut().push((connection, Rc::downgrade(&names)));
         (batch, names)
     }

@@ -33,7 +33,7 @@ const MOST_PREFIXES: usize = 8192;
 pub(super) struct Sharing {
     server: Server,
     until: Tick,
-    /// How often each prefix has been used. One that has reached `BUSY` has been probed.
+    /// How often each prefix has been used. One that reaches `BUSY` is probed before anything is sent.
     uses: HashMap<Bytes, usize>,
 }
 
@@ -56,10 +56,15 @@ pub(super) enum Group {
 }
 
 /// What a proxy that routes by prefix could tell a name by: all that stands before the part with its last
-/// digit, or before its last part. For `shop:7:order:123:lock` that is `shop:7:order:`.
+/// digit, or before its last part. For `shop:7:order:123:lock` that is `shop:7:order:`. The first part is
+/// never left out, and a name of one part is cut at its first digit.
 fn prefix(name: &[u8]) -> &[u8] {
-    let name = &name[..name.iter().rposition(u8::is_ascii_digit).unwrap_or(name.len())];
-    &name[..name.iter().rposition(|byte| b":_./|".contains(byte)).map_or(0, |at| at + 1)]
+    let ends_part = |byte: &u8| b":_./|".contains(byte);
+    let last_digit = name.iter().rposition(u8::is_ascii_digit).unwrap_or(name.len());
+    let end =
+        name[..last_digit].iter().rposition(ends_part).or_else(|| name.iter().position(ends_part));
+    let end = end.map(|at| at + 1).or_else(|| name.iter().position(u8::is_ascii_digit));
+    &name[..end.unwrap_or(name.len())]
 }
 
 impl Sharing {
@@ -75,7 +80,7 @@ impl Sharing {
     pub fn group(&self, name: &Bytes, now: Tick) -> Group {
         match self.server {
             Server::Cluster => Group::Slot(redis_keyslot(name)),
-            Server::Plain(_) if now < self.until && self.is_probed(name) => Group::Proven,
+            Server::Plain(_) if now < self.until && self.is_frequent(name) => Group::Proven,
             _ => Group::Name(name.clone()),
         }
     }
@@ -90,7 +95,7 @@ impl Sharing {
         if matches!(self.server, Server::Cluster | Server::Other) {
             return Vec::new();
         }
-        let mut names: Vec<_> = names.filter(|name| !self.is_probed(name)).cloned().collect();
+        let mut names: Vec<_> = names.filter(|name| !self.is_frequent(name)).cloned().collect();
         names.retain(|name| {
             let uses = self.uses.entry(name.slice_ref(prefix(name))).or_default();
             *uses += 1;
@@ -99,7 +104,7 @@ impl Sharing {
         names
     }
 
-    fn is_probed(&self, name: &[u8]) -> bool {
+    fn is_frequent(&self, name: &[u8]) -> bool {
         self.uses.get(prefix(name)).is_some_and(|&uses| uses >= BUSY)
     }
 
@@ -162,4 +167,21 @@ async fn all_reach(
     let probe = |key| server.send("EVAL", vec![RUN_ID.into(), 1.into(), Value::Bytes(key)]);
     let replies = server.finish(try_join_all(keys.into_iter().map(probe)), limit).await?;
     Ok(replies.iter().all(|reply| text(reply).as_deref() == Some(run_id)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_prefix_leaves_out_only_the_id_and_what_follows_it() {
+        for (name, prefix) in [
+            ("shop:7:order:123:lock", "shop:7:order:"),
+            ("order:0b8f6c52-7d1e", "order:"),
+            ("user/alice", "user/"),
+            ("eu1:orders", "eu1:"),
+            ("billing-17", "billing-"),
+            ("nightly", "nightly"),
+        ] {
+            assert_eq!(super::prefix(name.as_bytes()), prefix.as_bytes(), "{name}");
+        }
+    }
 }

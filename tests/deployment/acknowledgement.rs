@@ -176,8 +176,11 @@ async fn a_fair_waiter_that_gives_up_awaits_the_replica() {
 async fn a_batch_has_one_wait_for_each_master() {
     const LOCKS: u64 = 300;
     for redis in [Deployment::replicated(), Deployment::cluster()] {
-        let client = connect(&redis.url()).await;
+        // A server that answers as fast as the calls are made would get them one by one.
+        let relay = Relay::in_front_of(&redis);
+        let client = connect(&relay.url()).await;
         client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
+        relay.set_round_trip(ms(100));
         let locks: Vec<_> =
             (0..LOCKS).map(|number| client.get_lock(format!("job{number}"))).collect();
         let guards = join_all(locks.iter().map(|lock| lock.lock())).await;

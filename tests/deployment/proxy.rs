@@ -2,7 +2,7 @@
 
 use futures_util::future::{join_all, try_join_all};
 use redisson_lock::{Client, Error, Guard};
-use testkit::{Deployment, Keyless, Routing, key_slot};
+use testkit::{Deployment, Keyless, Routing, eventually_async, key_slot};
 
 use crate::rig::{
     assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing, connect_with,
@@ -94,16 +94,23 @@ async fn one_cluster_slot_does_not_mean_one_server() {
 /// Such a proxy looks like a plain Redis for as long as only the first server's names are used.
 #[tokio::test]
 async fn a_proof_for_one_prefix_does_not_cover_another() {
-    let pairs = [("us:job:", "eu:job:"), ("shop:1:job:", "shop:2:job:"), ("app:us_", "app:eu_")];
+    let pairs = [
+        ("us:job:", "eu:job:"),
+        ("shop:1:job:", "shop:2:job:"),
+        ("app:us_", "app:eu_"),
+        ("us-", "eu-"),
+    ];
     for (usual, other) in pairs {
         let redis = Deployment::sharded(Routing::Prefix(other), Keyless::Passed);
         let client = connect(&redis.url()).await;
         let names = |prefixes: &[&str]| -> Vec<_> {
             (0..40).zip(prefixes.iter().cycle()).map(|(n, prefix)| format!("{prefix}{n}")).collect()
         };
-        all_are_refused(&redis, &client, &names(&[usual])).await;
-        let first = redis.master_of(usual);
-        assert!(first.calls("evalsha") < 5 * 40, "its names have not shared calls");
+        eventually_async("the first server has been probed", async || {
+            all_are_refused(&redis, &client, &names(&[usual])).await;
+            redis.master_of(usual).calls("eval") > 64
+        })
+        .await;
         all_are_refused(&redis, &client, &names(&[usual, other])).await;
     }
 }

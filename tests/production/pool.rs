@@ -85,14 +85,14 @@ async fn without_replicas_one_connection_carries_all_calls() {
     assert!(relay.total_connections() <= 2, "one for commands and one for monitoring");
 }
 
-#[tokio::test]
-async fn a_further_connection_that_reaches_another_server_is_not_used() {
-    let (redis, other) = (Deployment::replicated(), Deployment::replicated());
+/// After the client has connected to `redis`, its address leads to `other`.
+async fn further_connections_are_not_used(redis: &Deployment, other: &Server) {
     let gateway = Gateway::to(redis.master_of("").addr());
     gateway.set_round_trip(ms(10));
     let client = connect_patiently(&format!("redis://{}", gateway.addr())).await;
-    gateway.lead_to(other.master_of("").addr());
-    let before = gateway.total_connections();
+    let (before, scripts) =
+        (gateway.total_connections(), || other.calls("eval") + other.calls("evalsha"));
+    gateway.lead_to(other.addr());
     eventually_async("it has tried three more", async || {
         overlapping_calls(&client).await;
         gateway.total_connections() >= before + 3
@@ -101,5 +101,17 @@ async fn a_further_connection_that_reaches_another_server_is_not_used() {
     for _ in 0..5 {
         overlapping_calls(&client).await;
     }
-    assert_eq!(other.master_of("").calls("eval"), 0);
+    assert_eq!(scripts(), 0);
+}
+
+#[tokio::test]
+async fn a_further_connection_that_reaches_another_master_is_not_used() {
+    let other = Deployment::replicated();
+    further_connections_are_not_used(&Deployment::replicated(), other.master_of("")).await;
+}
+
+#[tokio::test]
+async fn a_further_connection_that_reaches_a_replica_is_not_used() {
+    let redis = Deployment::replicated();
+    further_connections_are_not_used(&redis, &redis.nodes()[1]).await;
 }

@@ -175,6 +175,75 @@ async fn a_malformed_owner_or_another_kind_adopts_nothing() {
 }
 
 #[tokio::test]
+async fn one_side_of_an_owner_that_reads_and_writes_is_not_adopted() {
+    let server = Server::start();
+    let (first, second) = (connect(&server.url()).await, connect(&server.url()).await);
+    for left in [Kind::Write, Kind::Read] {
+        let (name, owner) = (left.name("doc"), Owner::new());
+        let lock = async |kind: Kind| kind.lock(&first, &name).with_owner(&owner).lock().await;
+        let (writer, reader) = (lock(Kind::Write).await.unwrap(), lock(Kind::Read).await.unwrap());
+        let (leaving, staying) =
+            if left == Kind::Write { (writer, reader) } else { (reader, writer) };
+        let owner = leaving.owner().to_owned();
+        leaving.expire_in(secs(600)).await.unwrap();
+
+        let theirs = left.lock(&second, &name);
+        assert_fails!(theirs.adopt(&owner).await, Error::Lost { .. }, "both reads and writes");
+        staying.unlock().await.unwrap();
+        theirs.adopt(&owner).await.unwrap().unlock().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_adoption_that_meets_a_foreign_token_changes_nothing() {
+    let server = Server::start();
+    let lock = connect(&server.url()).await.get_fenced_lock("cart");
+    let (owner, _) = leave(&lock, 600).await;
+    server.cmd(&["SET", "redisson_lock_token:{cart}", "text"]);
+    assert_fails!(lock.adopt(&owner).await, Error::ForeignKey { .. });
+    assert_eq!(lock.holder().await.unwrap().unwrap().owner, owner);
+}
+
+#[tokio::test]
+async fn a_reader_that_has_re_entered_keeps_its_longest_lease() {
+    let server = Server::start();
+    let lock = Kind::Read.lock(&connect(&server.url()).await, "doc");
+    server.cmd(&["HSET", "doc", "mode", "read", STRANGER, "2"]);
+    server.cmd(&["EXPIRE", "doc", "600"]);
+    for (entry, seconds) in [(1, "60"), (2, "600")] {
+        server.cmd(&[
+            "SET",
+            &format!("{{doc}}:{STRANGER}:rwlock_timeout:{entry}"),
+            "1",
+            "EX",
+            seconds,
+        ]);
+    }
+    let guard = lock.adopt(STRANGER).await.unwrap();
+    let timeout_key = format!("{{doc}}:{}:rwlock_timeout:1", guard.owner());
+    assert!(server.cmd(&["TTL", &timeout_key]).int() > 500);
+}
+
+/// `WAIT` covers only what its own connection has written.
+#[tokio::test]
+async fn a_second_copy_of_an_adoption_writes_again() {
+    let server = Server::start();
+    let relay = Relay::to(&server);
+    let client = connect(&relay.url()).await;
+    for kind in Kind::LOCKS.into_iter().filter(|kind| !kind.is_combined()) {
+        let lock = kind.lock(&client, &kind.name("cart"));
+        let (owner, _) = leave(&lock, 600).await;
+        let request = relay.watch(&[lock.name(), "*adopt"]);
+        let guard = lock.adopt(&owner).await.unwrap();
+        assert_eq!(guard.hold_count().await.unwrap(), 1);
+        let changes = server.info("rdb_changes_since_last_save");
+        request.replay(&server);
+        assert_ne!(server.info("rdb_changes_since_last_save"), changes, "{kind:?}");
+        guard.unlock().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_cancelled_or_failed_adoption_leaves_the_hold_to_its_owner() {
     let server = Server::start();
     let relay = Relay::to(&server);

@@ -253,7 +253,7 @@ impl Update<'_> {
                 resource.busy()
             }
             Ok(Answer { reply: Reply::Absent, .. }) if matches!(waiter.mode, Mode::Adopt(_)) => {
-                resource.lost("there is no such hold to adopt: it has ended, was adopted, or was not left with `expire_in`")
+                resource.lost("there is no such hold to adopt: it has ended, was adopted, was not left with `expire_in`, or both reads and writes")
             }
             Ok(Answer { reply: Reply::Absent, .. }) => {
                 resource.lost("the hold that it builds on is gone")

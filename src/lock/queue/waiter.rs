@@ -165,6 +165,7 @@ impl Waiter {
         let operation = match &self.mode {
             _ if traits.family == Family::Latch || self.adopted_permit().is_some() => return None,
             Mode::Adopt(from) => {
+                // Adopting never lowers the TTL, so the least lease leaves it as it is.
                 kind.step(from, Step::Adopt { from: field, lease: Duration::from_millis(1) })
             }
             _ => kind.step(field, step),
