@@ -51,7 +51,13 @@ async fn one_kind(kind: Kind, ours: &Client, theirs: &Client) {
     assert!(kind.rival().lock(ours, &name).force_unlock().await.unwrap(), "{kind:?}");
     assert_fails!(next.unlock().await, Error::Lost { .. });
 
-    lock.lock().await.unwrap().expire_in(ms(100)).await.unwrap();
+    let mut guard = lock.lock().await.unwrap();
+    if !kind.is_combined() {
+        let owner = guard.owner().to_owned();
+        guard.expire_in(secs(600)).await.unwrap();
+        guard = kind.lock(theirs, &name).adopt(&owner).await.unwrap();
+    }
+    guard.expire_in(ms(100)).await.unwrap();
     eventually_async("the lease runs out", async || !lock.is_locked().await.unwrap()).await;
     rival.lock().await.unwrap().unlock().await.unwrap();
 }

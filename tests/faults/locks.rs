@@ -4,13 +4,16 @@ use redisson_lock::{Error, Guard, Lock, Owner};
 use testkit::{Fault, eventually_async};
 
 use crate::rig::{
-    Kind, assert_cleared, assert_fails, assert_timed_out, every_kind, keys_of, ms, secs,
+    Kind, assert_cleared, assert_fails, assert_timed_out, every_kind, hold_as_java, keys_of, ms,
+    secs,
 };
 use crate::stage::{Stage, single, under_every_fault};
 
 under_every_fault!(
     a_hold_keeps_its_count_and_spares_its_successor,
     a_lease_ends_where_it_was_last_set,
+    a_hold_is_adopted_once_and_late_copies_spare_it,
+    an_adoption_spares_the_java_threads_next_hold,
     queries_tell_the_truth,
     a_forced_unlock_breaks_one_hold,
     a_waiter_is_served_or_leaves_no_trace,
@@ -117,6 +120,40 @@ async fn a_lease_ends_where_it_was_last_set(fault: Fault) {
         remove_broken_readers_timeouts(stage);
     })
     .await;
+}
+
+async fn a_hold_is_adopted_once_and_late_copies_spare_it(fault: Fault) {
+    on_every_kind(fault, async |stage, kind, lock| {
+        if kind.is_combined() {
+            return;
+        }
+        let mut guard = lock.lock().await.unwrap();
+        for _ in 0..2 {
+            let owner = guard.owner().to_owned();
+            stage.faulty("expire_in", async { guard.expire_in(secs(45)).await }).await.unwrap();
+            guard = stage.faulty("adopt", lock.adopt(&owner)).await.unwrap();
+            assert_fails!(observed(stage, kind).adopt(&owner).await, Error::Lost { .. });
+            assert_held(stage, kind, 1).await;
+            assert!(lock.remaining_lease().await.unwrap() > Some(secs(45)), "{kind:?}");
+        }
+        guard.unlock().await.unwrap();
+        assert_successor_is_spared(stage, kind).await;
+    })
+    .await;
+}
+
+/// Unlike a Rust owner, a Java thread is the same owner each time.
+async fn an_adoption_spares_the_java_threads_next_hold(fault: Fault) {
+    let redis = single();
+    let (stage, server) = (Stage::new(&redis, "job".into(), fault).await, redis.master_of("job"));
+    let lock = stage.victim.get_lock("job");
+    hold_as_java(server, "job");
+    let owner = lock.holder().await.unwrap().unwrap().owner;
+    stage.faulty("adopt", lock.adopt(&owner)).await.unwrap().unlock().await.unwrap();
+    hold_as_java(server, "job");
+    stage.land_late_copies();
+    assert_eq!(server.cmd(&["HKEYS", "job"]).texts(), [owner]);
+    stage.close().await;
 }
 
 async fn queries_tell_the_truth(fault: Fault) {

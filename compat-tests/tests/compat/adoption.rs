@@ -1,10 +1,10 @@
-//! A hold that Java takes and Rust releases.
+//! A hold that one owner takes and another releases.
 
 use compat_tests::Redisson;
 
 use crate::support::{Kind, LONG, Side, Stage, kinds};
 
-for_versions!(rust_takes_charge_of_a_java_hold);
+for_versions!(rust_takes_charge_of_a_java_hold, a_rust_hold_keeps_java_out_while_it_is_handed_on);
 for_versions!(from V3_21: a_java_hold_brings_its_token);
 
 fn rust_takes_charge_of_a_java_hold(version: Redisson) {
@@ -30,6 +30,25 @@ fn rust_takes_charge_of_a_java_hold(version: Redisson) {
         assert!(!java.unlock().await);
         assert!(lock.adopt(&owner).await.unwrap_err().is_lost());
         assert!(successor.unlock().await);
+    });
+}
+
+fn a_rust_hold_keeps_java_out_while_it_is_handed_on(version: Redisson) {
+    Stage::new(version).each(kinds(version), async |scene, kind| {
+        let assert_taken = async || {
+            // A Java reader that leaves deletes the lock unless it finds another reader's lease.
+            assert_eq!(scene.admits(Side::Java, kind).await, kind == Kind::Read);
+            assert!(!scene.admits(Side::Java, kind.rival()).await);
+        };
+        let lock = scene.in_rust(kind);
+        let guard = lock.lock().await.unwrap();
+        let owner = guard.owner().to_owned();
+        guard.expire_in(LONG).await.unwrap();
+        assert_taken().await;
+        let guard = lock.adopt(&owner).await.unwrap();
+        assert_taken().await;
+        guard.unlock().await.unwrap();
+        assert!(scene.admits(Side::Java, kind.rival()).await);
     });
 }
 

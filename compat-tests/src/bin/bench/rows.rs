@@ -133,6 +133,12 @@ fn link() -> Vec<Row> {
         },
         row("each-256", Load::each(256), &wide),
         row("each-1024", Load::each(1024), &wide),
+        row("sentinel-each-16", Load { topology: Topology::Sentinel, ..Load::each(16) }, &[]),
+        row(
+            "sentinel-each-256",
+            Load { topology: Topology::Sentinel, ..Load::each(256) },
+            &[java(10.0)],
+        ),
         row("single", Load::each(1), &[RoundTrips(2.0)]),
         row("single-drop", Load { style: Style::Drop, ..Load::each(1) }, &[RoundTrips(1.0)]),
     ]
