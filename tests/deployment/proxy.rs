@@ -117,8 +117,15 @@ async fn a_proof_for_one_prefix_does_not_cover_another() {
 
 #[tokio::test]
 async fn a_route_within_a_prefix_shows_in_the_names_that_are_probed() {
-    let redis = Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed);
-    all_are_refused(&redis, &connect(&redis.url()).await, &names()).await;
+    let (redis, names) = (Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed), names());
+    names.iter().for_each(|name| hold_as_java(redis.master_of(name), name));
+    // Only the first batch of a prefix is probed, so all the calls are made before the client has connected.
+    let first = redis.master_of("job:0");
+    first.pause();
+    let client = connect_with(config(&redis.url()).with_lazy_initialization(true)).await;
+    let tries = join_all(names.iter().map(async |name| client.get_lock(name).try_lock().await));
+    let (results, ()) = tokio::join!(biased; tries, async { first.resume() });
+    results.into_iter().for_each(|result| drop(assert_fails!(result, Error::Busy { .. })));
 }
 
 #[tokio::test]
