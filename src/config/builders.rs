@@ -188,21 +188,6 @@ impl Config {
         self
     }
 
-    /// Whether names may share a script call once they have been seen to reach one server. The default
-    /// is on. With `false` each name has a call of its own, which is slower under load, and which no proxy
-    /// can route wrongly.
-    ///
-    /// ```
-    /// # let config = redisson_lock::Config::from_url("redis://127.0.0.1")?;
-    /// let config = config.with_shared_calls(false);
-    /// # Ok::<(), redisson_lock::Error>(())
-    /// ```
-    #[must_use]
-    pub fn with_shared_calls(mut self, shared: bool) -> Self {
-        self.shared_calls = shared;
-        self
-    }
-
     /// How often a waiter asks Redis again although no release message has come. Messages get lost,
     /// and a lock that is deleted sends none. The default is 1 s.
     ///

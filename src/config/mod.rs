@@ -61,7 +61,6 @@ pub struct Config {
     pub(crate) address_mapper: Option<AddressMapper>,
     pub(crate) lazy_initialization: bool,
     pub(crate) pubsub_mode: PubSubMode,
-    pub(crate) shared_calls: bool,
     pub(crate) recheck_interval: Duration,
     /// `None` unless the caller or the Java service's file names it.
     pub(crate) codec: Option<Codec>,
@@ -180,7 +179,6 @@ impl Config {
             address_mapper: None,
             lazy_initialization: false,
             pubsub_mode: PubSubMode::default(),
-            shared_calls: true,
             recheck_interval: Duration::from_secs(1),
             codec: None,
             origins: explain::Origins::default(),
@@ -273,7 +271,6 @@ impl fmt::Debug for Config {
             .field("address_mapper", &self.address_mapper.is_some())
             .field("lazy_initialization", &self.lazy_initialization)
             .field("replica_ack", &self.replica_ack)
-            .field("shared_calls", &self.shared_calls)
             .field("pubsub_mode", &self.pubsub_mode);
         #[cfg(feature = "tls")]
         out.field("tls", &self.tls.is_some());

@@ -8,12 +8,11 @@ use fred::types::Value;
 
 use super::{
     frame::{Frame, items, number, text},
-    request::Request,
-    sharing::Sharing,
+    request::{Request, Route},
 };
 use crate::{
     clock::Tick,
-    protocol::{Argument, Operation, Reply},
+    protocol::{Argument, Effect, Operation, Reply},
     state::Tombstone,
 };
 
@@ -36,6 +35,8 @@ pub(super) struct Flags {
     /// Its slot is migrating. Redis then refuses a call if one of its keys is absent, as the tombstone
     /// mostly is, so that is left out.
     pub migrating: bool,
+    /// In a call that may have gone to another name's server.
+    pub unproven: bool,
     /// After `ASKING`.
     pub asking: bool,
     /// With the script's source, since the server lacked it.
@@ -69,6 +70,14 @@ impl Item {
         &self.operation().keys[0]
     }
 
+    /// Whether it only acts on a hold that it finds by its owner, and so can succeed on no other server than
+    /// the right one. A tombstone would be left wherever the call goes.
+    pub fn finds_its_hold(&self) -> bool {
+        let is_for_a_hold =
+            self.operation().effect == Effect::Removes || self.request.route == Route::Renewals;
+        is_for_a_hold && self.tombstone != Tombstone::Leave
+    }
+
     fn keys(&self) -> impl Iterator<Item = &Bytes> {
         let operation = self.operation();
         let tombstone = (self.tombstone != Tombstone::None).then_some(&operation.tombstone);
@@ -76,14 +85,26 @@ impl Item {
     }
 }
 
-/// The calls for a batch. Requests on one name keep their order.
-pub(super) fn split(batch: Vec<Item>, sharing: &Sharing, now: Tick) -> Vec<Vec<Item>> {
+/// Requests of one group may share a call. See [`sharing`](super::sharing).
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Group {
+    Slot(u16),
+    /// Their names have all been seen to lead to one server.
+    Proven,
+    /// Each [finds its hold](Item::finds_its_hold), or else must be sent again alone.
+    Holds,
+    Name(Bytes),
+}
+
+/// The calls for a batch, given the group of each request. Those of one group keep their order.
+pub(super) fn split(batch: Vec<Item>, groups: Vec<Group>) -> Vec<Vec<Item>> {
     if batch.len() == 1 {
         return vec![batch];
     }
     let (mut calls, mut latest) = (Vec::<Vec<Item>>::new(), HashMap::new());
-    for item in batch {
-        let at = latest.entry(sharing.group(item.first_key(), now)).or_insert(usize::MAX);
+    for (mut item, group) in batch.into_iter().zip(groups) {
+        item.flags.unproven = group == Group::Holds;
+        let at = latest.entry(group).or_insert(usize::MAX);
         let fits = |call: &&mut Vec<Item>| {
             let same_script = ptr::eq(call[0].operation().script, item.operation().script);
             same_script && call.len() < LONGEST_CALL && !call[0].flags.alone && !item.flags.alone

@@ -190,8 +190,8 @@ impl<'a> Pipeline<'a> {
     async fn send_batch(&mut self, queue: &SendQueue) -> Result<bool, Failure> {
         if queue.len() + self.replies.len() >= BUSY {
             let limit = self.node.config().response_timeout;
-            let names = queue.with_names(|names| self.sharing.count_uses(names));
-            self.sharing.probe(names, &self.connection, limit).await?;
+            let keys = queue.with_next(|items| self.sharing.count_uses(items));
+            self.sharing.probe(keys, &self.connection, limit).await?;
         }
         let (mut items, names) = queue.take_batch(self.number);
         let mut batch = self.start_batch(Tick::now(), names);
@@ -201,7 +201,8 @@ impl<'a> Pipeline<'a> {
             return Ok(took_any);
         }
         let writes = items.iter().any(|item| item.operation().effect != Effect::Reads);
-        for call in call::split(items, &self.sharing, batch.sent) {
+        let groups = self.sharing.groups(&items, batch.sent);
+        for call in call::split(items, groups) {
             self.send_call(&mut batch, call);
         }
         let replicas = self.node.required_replicas(batch.sent);
@@ -274,8 +275,14 @@ impl<'a> Pipeline<'a> {
             batch.commands.push_front(Command::Call(call));
             return Err(Failure::unreachable(&node.address, "a reply did not match its request"));
         };
-        for (item, verdict) in call.into_iter().zip(verdicts) {
+        let is_shared = call.len() > 1;
+        for (mut item, verdict) in call.into_iter().zip(verdicts) {
+            let found_hold = matches!(verdict, Verdict::Ran(Reply::Done(_)));
             match verdict {
+                _ if is_shared && item.flags.unproven && !found_hold => {
+                    item.flags.alone = true;
+                    recovery::resend(node, item, Destination::Usual);
+                }
                 Verdict::Ran(reply) if batch.has_wait() && may_have_written(&item, &reply) => {
                     item.request.retry(|retry| retry.await_replicas());
                     batch.unacknowledged.push((item, reply));

@@ -11,7 +11,6 @@ use std::{
     rc::{Rc, Weak},
 };
 
-use bytes::Bytes;
 use tokio::sync::Notify;
 
 use super::{call::Item, failure::Failure};
@@ -82,9 +81,9 @@ impl SendQueue {
         chosen.filter_map(|(_, names)| names.upgrade()).collect()
     }
 
-    /// Shows `look` the names of the next batch.
-    pub fn with_names<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &Bytes>) -> T) -> T {
-        look(&mut self.items.borrow().iter().take(LONGEST_BATCH).map(Item::first_key))
+    /// Shows `look` the requests of the next batch.
+    pub fn with_next<T>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &Item>) -> T) -> T {
+        look(&mut self.items.borrow().iter().take(LONGEST_BATCH))
     }
 
     /// A `WAIT` has been answered. Asks for another connection if the next request could have used one.

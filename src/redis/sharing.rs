@@ -1,16 +1,26 @@
-//! Which names may share a script call.
+//! Which requests may share a script call.
 //!
 //! A proxy may send a whole call to the server of its first key, where the other names are not the locks
-//! that Java takes. So names share a call only on proof that one server has them all: they are in one slot
-//! of a cluster, or the [`prefix`] of each has been seen to lead to the same plain Redis.
+//! that Java takes. It can route by any rule, and still pass for a plain Redis. So outside a cluster, whose
+//! slots are known, there must be proof for each name:
+//!
+//! - A name that is used often is probed, to see that it leads to the same server as the others.
+//! - A release or a renewal is its own proof, since only the right server has its owner. If it finds no
+//!   hold in a shared call, it is sent again alone.
+//!
+//! Any other request has a call of its own.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use fred::{types::Value, util::redis_keyslot};
 use futures_util::future::try_join_all;
 
 use super::{
+    call::{Group, Item},
     connection::Connection,
     failure::Failure,
     frame::{Frame, field, text},
@@ -20,114 +30,108 @@ use crate::{
     config::{Config, Topology},
 };
 
-/// Sharing matters once this many requests are on their way. A prefix is worth a proof once it has been
-/// used so often at such times.
+/// Sharing matters once this many requests are on their way.
 pub(super) const BUSY: usize = 8;
-/// How many names of a prefix are probed at most, and how many keys are made up to probe the server.
-const PROBES: usize = 64;
+/// A name is worth a probe once it has been used so often at busy times.
+const FREQUENT: u8 = 4;
+/// How many keys are made up to find out at once that a proxy shards by hash.
+const MADE_UP_KEYS: usize = 64;
 /// A proxy can gain shards while a connection to it lasts, so all is forgotten after this long.
 const PROOF_LASTS: Duration = Duration::from_secs(60);
-const MOST_PREFIXES: usize = 8192;
+const MOST_NAMES: usize = 8192;
+/// A longer name is not remembered, which bounds the memory.
+const LONGEST_NAME: usize = 256;
 
 /// What is known on one connection.
 pub(super) struct Sharing {
     server: Server,
     until: Tick,
-    /// How often each prefix has been used. One that reaches `BUSY` is probed before anything is sent.
-    uses: HashMap<Bytes, usize>,
+    /// How often each name has been used. One that reaches `FREQUENT` is probed before anything is sent.
+    uses: HashMap<Box<[u8]>, u8>,
 }
 
 #[derive(PartialEq, Eq)]
 enum Server {
     Cluster,
     Unknown,
-    /// With its run id.
+    /// It looks like a plain Redis, with this run id.
     Plain(String),
-    /// It may be a proxy, or sharing is turned off.
+    /// It is a proxy, or does not tell.
     Other,
-}
-
-/// Names of one group may share a call.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) enum Group {
-    Slot(u16),
-    Proven,
-    Name(Bytes),
-}
-
-/// What a proxy that routes by prefix could tell a name by: all that stands before the part with its last
-/// digit, or before its last part. For `shop:7:order:123:lock` that is `shop:7:order:`. The first part is
-/// never left out, and a name of one part is cut at its first digit.
-fn prefix(name: &[u8]) -> &[u8] {
-    let ends_part = |byte: &u8| b":_./|".contains(byte);
-    let last_digit = name.iter().rposition(u8::is_ascii_digit).unwrap_or(name.len());
-    let end =
-        name[..last_digit].iter().rposition(ends_part).or_else(|| name.iter().position(ends_part));
-    let end = end.map(|at| at + 1).or_else(|| name.iter().position(u8::is_ascii_digit));
-    &name[..end.unwrap_or(name.len())]
 }
 
 impl Sharing {
     pub fn new(config: &Config) -> Self {
         let (server, until) = match config.topology {
-            _ if !config.shared_calls => (Server::Other, Tick::NEVER),
             Topology::Cluster(_) => (Server::Cluster, Tick::NEVER),
             _ => (Server::Unknown, Tick::default()),
         };
         Self { server, until, uses: HashMap::new() }
     }
 
-    pub fn group(&self, name: &Bytes, now: Tick) -> Group {
-        match self.server {
+    /// The group of each request. Those on one name have the same, so that they keep their order.
+    pub fn groups(&self, batch: &[Item], now: Tick) -> Vec<Group> {
+        let is_plain = matches!(self.server, Server::Plain(_)) && now < self.until;
+        let is_proven = |name: &[u8]| self.uses.get(name) == Some(&FREQUENT);
+        let need_proof = batch.iter().filter(|item| is_plain && !item.finds_its_hold());
+        let unproven: HashSet<_> =
+            need_proof.map(Item::first_key).filter(|name| !is_proven(name)).collect();
+        let group = |name: &Bytes| match self.server {
             Server::Cluster => Group::Slot(redis_keyslot(name)),
-            Server::Plain(_) if now < self.until && self.is_frequent(name) => Group::Proven,
+            _ if is_plain && is_proven(name) => Group::Proven,
+            _ if is_plain && !unproven.contains(name) => Group::Holds,
             _ => Group::Name(name.clone()),
-        }
+        };
+        batch.iter().map(Item::first_key).map(group).collect()
     }
 
-    /// Notes the `names` that are about to be sent at a busy time. Returns those whose prefixes have become
-    /// worth a proof, which must then be [probed](Self::probe) before anything is sent.
-    pub fn count_uses<'n>(&mut self, names: impl Iterator<Item = &'n Bytes>) -> Vec<Bytes> {
-        if Tick::now() >= self.until || self.uses.len() >= MOST_PREFIXES {
+    /// Notes the requests that are about to be sent at a busy time. Returns the keys that must be
+    /// [probed](Self::probe) before anything is sent.
+    pub fn count_uses<'i>(&mut self, items: impl Iterator<Item = &'i Item>) -> Vec<Bytes> {
+        if Tick::now() >= self.until {
             (self.server, self.until) = (Server::Unknown, Tick::now() + PROOF_LASTS);
             self.uses = HashMap::new();
+        } else if self.uses.len() >= MOST_NAMES {
+            // The proven names stay, unless they leave too little room for others.
+            self.uses.retain(|_, uses| *uses == FREQUENT);
+            if self.uses.len() > MOST_NAMES / 2 {
+                self.uses.clear();
+            }
         }
-        if matches!(self.server, Server::Cluster | Server::Other) {
-            return Vec::new();
+        let (mut items, mut keys) = (items.peekable(), Vec::new());
+        match (&self.server, items.peek()) {
+            (Server::Unknown, Some(sample)) => keys.extend(made_up_keys(sample.first_key())),
+            (Server::Plain(_), _) => {}
+            _ => return keys,
         }
-        let mut names: Vec<_> = names.filter(|name| !self.is_frequent(name)).cloned().collect();
-        names.retain(|name| {
-            let uses = self.uses.entry(name.slice_ref(prefix(name))).or_default();
-            *uses += 1;
-            (BUSY..BUSY + PROBES).contains(uses)
-        });
-        names
+        for name in items.filter(|item| !item.finds_its_hold()).map(Item::first_key) {
+            match self.uses.get_mut(&name[..]) {
+                Some(&mut FREQUENT) => {}
+                Some(uses) => {
+                    *uses += 1;
+                    keys.extend((*uses == FREQUENT).then(|| name.clone()));
+                }
+                None if name.len() <= LONGEST_NAME => drop(self.uses.insert(name[..].into(), 1)),
+                None => {}
+            }
+        }
+        keys
     }
 
-    fn is_frequent(&self, name: &[u8]) -> bool {
-        self.uses.get(prefix(name)).is_some_and(|&uses| uses >= BUSY)
-    }
-
-    /// Finds out where these names lead. After a failure the connection must be given up.
+    /// Finds out whether these keys all lead to one plain Redis. After a failure the connection must be given up.
     pub async fn probe(
         &mut self,
-        mut probes: Vec<Bytes>,
+        keys: Vec<Bytes>,
         server: &Connection,
         limit: Duration,
     ) -> Result<(), Failure> {
-        if let (Server::Unknown, Some(sample)) = (&self.server, probes.first()) {
-            // A proxy that shards by hash would spread these. They start as a name does, so that an ACL
-            // which allows it allows them.
-            let start = sample.split(|&byte| byte == b'{').next().unwrap_or_default();
-            let start = sample.slice(..start.len().min(256));
-            probes.extend(
-                (0..PROBES).map(|n| [&start, format!(":rl:{n}").as_bytes()].concat().into()),
-            );
+        if keys.is_empty() {
+            return Ok(());
+        } else if self.server == Server::Unknown {
             self.server = identify(server, limit).await?;
         }
         if let Server::Plain(run_id) = &self.server
-            && !probes.is_empty()
-            && !all_reach(probes, run_id, server, limit).await?
+            && !all_reach(keys, run_id, server, limit).await?
         {
             self.revoke();
         }
@@ -140,6 +144,13 @@ impl Sharing {
             self.server = Server::Other;
         }
     }
+}
+
+/// They start as `sample` does, so that an ACL which allows it allows them.
+fn made_up_keys(sample: &[u8]) -> impl Iterator<Item = Bytes> {
+    let start = sample.split(|&byte| byte == b'{').next().unwrap_or_default();
+    let start = &start[..start.len().min(LONGEST_NAME)];
+    (0..MADE_UP_KEYS).map(move |n| [start, format!(":rl:{n}").as_bytes()].concat().into())
 }
 
 /// A plain Redis calls itself standalone, and knows the connection by an id, which most proxies refuse to give.
@@ -167,21 +178,4 @@ async fn all_reach(
     let probe = |key| server.send("EVAL", vec![RUN_ID.into(), 1.into(), Value::Bytes(key)]);
     let replies = server.finish(try_join_all(keys.into_iter().map(probe)), limit).await?;
     Ok(replies.iter().all(|reply| text(reply).as_deref() == Some(run_id)))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_prefix_leaves_out_only_the_id_and_what_follows_it() {
-        for (name, prefix) in [
-            ("shop:7:order:123:lock", "shop:7:order:"),
-            ("order:0b8f6c52-7d1e", "order:"),
-            ("user/alice", "user/"),
-            ("eu1:orders", "eu1:"),
-            ("billing-17", "billing-"),
-            ("nightly", "nightly"),
-        ] {
-            assert_eq!(super::prefix(name.as_bytes()), prefix.as_bytes(), "{name}");
-        }
-    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use redisson_lock::{Client, Guard};
-use testkit::{Deployment, Relay, Server};
+use testkit::{Deployment, Relay, Server, eventually_async};
 
 use crate::harness::{LEASE, LONG, fails, patient_config};
 
@@ -24,14 +24,24 @@ async fn operations_that_are_ready_together_share_calls_and_acknowledgements() {
     let redis = Deployment::replicated();
     // A server that answers as fast as the calls are made would get them one by one.
     let relay = Relay::in_front_of(&redis);
-    relay.set_round_trip(Duration::from_millis(100));
+    relay.set_round_trip(Duration::from_millis(20));
     let client = Client::with_config(patient_config(&relay.url(), LONG)).await.unwrap();
-    try_join_all(lock_many(&client).await.into_iter().map(Guard::unlock)).await.unwrap();
+    let cycle = async || {
+        try_join_all(lock_many(&client).await.into_iter().map(Guard::unlock)).await.unwrap()
+    };
     let master = redis.master_of("job");
-    // `EVAL` is for the probes of a plain Redis, and for the first call on each of up to four connections.
-    let (calls, waits) = (master.calls("evalsha") + 4, master.calls("wait"));
-    assert!(calls <= 2 * LOCKS / 10, "{calls} calls");
-    assert!((1..=calls).contains(&waits), "{waits} WAITs for {calls} calls");
+    // `EVAL` is for the probes, and for the first call on each of up to four connections.
+    let counts = || (master.calls("evalsha"), master.calls("wait"));
+    let (mut calls, mut waits) = (0, 0);
+    // Names share calls once they have been used a few times.
+    eventually_async("a cycle takes few calls", async || {
+        let before = counts();
+        cycle().await;
+        (calls, waits) = (counts().0 - before.0, counts().1 - before.1);
+        calls <= 2 * LOCKS / 10
+    })
+    .await;
+    assert!((1..=calls + 4).contains(&waits), "{waits} WAITs for {calls} calls");
 }
 
 #[tokio::test]

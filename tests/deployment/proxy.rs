@@ -1,12 +1,13 @@
 //! Behind a proxy that routes a script by its first key, each name is looked for where Java has it.
 
+use std::time::Duration;
+
 use futures_util::future::{join_all, try_join_all};
 use redisson_lock::{Client, Error, Guard};
 use testkit::{Deployment, Keyless, Routing, eventually_async, key_slot};
 
 use crate::rig::{
-    assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing, connect_with,
-    hold_as_java, secs,
+    assert_fails, await_renewal, config, connect, connect_leasing, hold_as_java, secs,
 };
 use crate::workout;
 
@@ -27,7 +28,9 @@ macro_rules! behind {
 
             #[tokio::test]
             async fn holds_stay_on_their_own_servers() {
-                taken_renewed_and_released_in_place(&start()).await;
+                let redis = start();
+let client = connect_leasing(&redis.url(), secs(4)).await;
+taken_renewed_and_released_in_place(&redis, &client).await;
             }
 
             #[tokio::test]
@@ -63,8 +66,7 @@ async fn all_are_refused(redis: &Deployment, client: &Client, names: &[String]) 
     }
 }
 
-async fn taken_renewed_and_released_in_place(redis: &Deployment) {
-    let client = connect_leasing(&redis.url(), secs(4)).await;
+async fn taken_renewed_and_released_in_place(redis: &Deployment, client: &Client) {
     let locks: Vec<_> = names().iter().map(|name| client.get_lock(name)).collect();
     let guards = try_join_all(locks.iter().map(|lock| lock.lock())).await.unwrap();
     let assert_in_place = || {
@@ -77,7 +79,9 @@ async fn taken_renewed_and_released_in_place(redis: &Deployment) {
     join_all(locks.iter().map(await_renewal)).await;
     assert_in_place();
     try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();
-    assert_cleared(redis, "job:").await;
+    for lock in &locks {
+        assert_eq!(redis.cmd(lock.name(), &["EXISTS", lock.name()]).int(), 0, "{}", lock.name());
+    }
 }
 
 #[tokio::test]
@@ -91,47 +95,30 @@ async fn one_cluster_slot_does_not_mean_one_server() {
     all_are_refused(&redis, &connect(&redis.url()).await, &names).await;
 }
 
-/// Such a proxy looks like a plain Redis for as long as only the first server's names are used.
-#[tokio::test]
-async fn a_proof_for_one_prefix_does_not_cover_another() {
-    let pairs = [
-        ("us:job:", "eu:job:"),
-        ("shop:1:job:", "shop:2:job:"),
-        ("app:us_", "app:eu_"),
-        ("us-", "eu-"),
-    ];
-    for (usual, other) in pairs {
-        let redis = Deployment::sharded(Routing::Prefix(other), Keyless::Passed);
-        let client = connect(&redis.url()).await;
-        let names = |prefixes: &[&str]| -> Vec<_> {
-            (0..40).zip(prefixes.iter().cycle()).map(|(n, prefix)| format!("{prefix}{n}")).collect()
-        };
-        eventually_async("the first server has been probed", async || {
-            all_are_refused(&redis, &client, &names(&[usual])).await;
-            redis.master_of(usual).calls("eval") > 64
-        })
-        .await;
-        all_are_refused(&redis, &client, &names(&[usual, other])).await;
-    }
-}
-
-#[tokio::test]
-async fn a_route_within_a_prefix_shows_in_the_names_that_are_probed() {
-    let (redis, names) = (Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed), names());
-    names.iter().for_each(|name| hold_as_java(redis.master_of(name), name));
-    // Only the first batch of a prefix is probed, so all the calls are made before the client has connected.
-    let first = redis.master_of("job:0");
-    first.pause();
-    let client = connect_with(config(&redis.url()).with_lazy_initialization(true)).await;
-    let tries = join_all(names.iter().map(async |name| client.get_lock(name).try_lock().await));
-    let (results, ()) = tokio::join!(biased; tries, async { first.resume() });
-    results.into_iter().for_each(|result| drop(assert_fails!(result, Error::Busy { .. })));
-}
-
-#[tokio::test]
-async fn without_shared_calls_any_route_is_followed() {
+/// A proxy that passes for a plain Redis, since only `job:2` and `job:20` to `job:29` go elsewhere, and a
+/// client that has so far used only other names, often enough for them to share calls.
+async fn misled(lease: Duration) -> (Deployment, Client) {
     let redis = Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed);
-    let client = connect_with(config(&redis.url()).with_shared_calls(false)).await;
-    all_are_refused(&redis, &client, &names()[3..20]).await;
-    all_are_refused(&redis, &client, &names()).await;
+    let client = connect_leasing(&redis.url(), lease).await;
+    let usual: Vec<_> = (300..340).map(|number| format!("job:{number}")).collect();
+    eventually_async("the server and the names have been probed", async || {
+        all_are_refused(&redis, &client, &usual).await;
+        redis.master_of(&usual[0]).calls("eval") > 64 + 20
+    })
+    .await;
+    (redis, client)
+}
+
+#[tokio::test]
+async fn a_proof_for_some_names_does_not_cover_others_like_them() {
+    let (redis, client) = misled(secs(30)).await;
+    let mixed = (300..340).zip(0..40).flat_map(|(usual, new)| [usual, new]);
+    all_are_refused(&redis, &client, &Vec::from_iter(mixed.map(|number| format!("job:{number}"))))
+        .await;
+}
+
+#[tokio::test]
+async fn renewals_and_releases_that_a_shared_call_takes_astray_are_sent_again() {
+    let (redis, client) = misled(secs(4)).await;
+    taken_renewed_and_released_in_place(&redis, &client).await;
 }

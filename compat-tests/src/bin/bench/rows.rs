@@ -133,6 +133,7 @@ fn link() -> Vec<Row> {
         },
         row("each-256", Load::each(256), &wide),
         row("each-1024", Load::each(1024), &wide),
+        row("many-names", Load { names: 100_000, ..Load::one(256) }, &[java(10.0)]),
         row("sentinel-each-16", Load { topology: Topology::Sentinel, ..Load::each(16) }, &[]),
         row(
             "sentinel-each-256",
