@@ -20,10 +20,7 @@ use super::{
     frame::{Frame, entry, field, items, number, text},
     server::{Role, Slots, announced},
 };
-use crate::{
-    config::{Address, Topology},
-    state::Report,
-};
+use crate::config::{Address, Topology};
 
 /// How many cluster nodes are asked at a time, as long as all is well.
 const WITNESSES: usize = 3;
@@ -131,11 +128,7 @@ impl Discovery {
             let socket = || format!("{ip:?} {:?}", address.port());
             role.is_master && seen.insert(role.replication_id.clone().unwrap_or_else(socket))
         });
-        let followed = masters.iter().filter(|(.., role)| match &role.replicas {
-            Ok(Report::Offsets { replicas, .. }) => !replicas.is_empty(),
-            Ok(Report::Answered { count, .. }) => *count > 0,
-            Err(_) => false,
-        });
+        let followed = masters.iter().filter(|(.., role)| role.replica_count() > 0);
         let (address, confirmed) = match (&masters[..], &followed.collect::<Vec<_>>()[..]) {
             ([(only, ..)], _) | (_, &[(only, ..)]) => (only, true),
             ([], _) => {

@@ -14,6 +14,7 @@ use super::{
     failure::Failure,
     node::{Node, Status},
     router::Router,
+    server::Role,
 };
 use crate::{clock::Tick, state::Replicas};
 
@@ -87,26 +88,32 @@ impl Monitor<'_> {
 
     /// Asks the masters that are connected, which also keeps a named connection open to each. Returns whether
     /// they all answered as masters.
-    async fn count_replicas(&self) -> bool {
-        let limit = self.contacts.connector.monitoring_timeout();
-        let count = async |node: Rc<Node>| {
-            if !matches!(*node.status.borrow(), Status::Up) {
-                node.change_replicas(Replicas::unreported);
-                return None;
-            }
-            let ask = async |server: &_| node.ask_role(server, limit).await;
-            let role = self.contacts.node(&node.address, ask).await;
-            let is_master =
-                role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role)));
-            if !is_master {
+    async fn count_replicas(&mut self) -> bool {
+        let (contacts, mut nodes) = (self.contacts, self.router.nodes());
+        for node in nodes.extract_if(.., |node| !matches!(*node.status.borrow(), Status::Up)) {
+            node.change_replicas(Replicas::unreported);
+        }
+        let limit = contacts.connector.monitoring_timeout();
+        let ask = async |node: &Rc<Node>| {
+            contacts.node(&node.address, async |server| node.ask_role(server, limit).await).await
+        };
+        let roles = join_all(nodes.iter().map(ask)).await;
+        // A replica that is missing may have been promoted since the last look. So only a look that follows
+        // this answer can confirm the master.
+        let lacks_replicas = |(node, role): (&Rc<Node>, &Result<Option<Role>, _>)| matches!(role, Ok(Some(role)) if role.replica_count() < node.required_replicas(Tick::now()));
+        if nodes.iter().zip(&roles).any(lacks_replicas) {
+            let _ = self.find_masters().await;
+        }
+        let mut are_masters = !nodes.is_empty();
+        for (node, role) in nodes.iter().zip(roles) {
+            if !role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {
+                are_masters = false;
                 node.change_replicas(Replicas::unreported);
                 // Behind a proxy, a new connection may lead to the new master.
-                self.contacts.retain(|address| *address != node.address);
+                contacts.retain(|address| *address != node.address);
             }
-            Some(is_master)
-        };
-        let answers = join_all(self.router.nodes().into_iter().map(count)).await;
-        answers.contains(&Some(true)) && !answers.contains(&Some(false))
+        }
+        are_masters
     }
 }
 

@@ -240,9 +240,9 @@ impl Node {
         role.is_master
     }
 
-    /// Whether a look at the topology that began after `since` confirms that this is the master.
-    pub async fn is_confirmed(&self, since: Tick) -> bool {
-        let mut looks = self.shared.last_look.subscribe();
+    /// Whether a look at the topology that begins after now confirms that this is the master.
+    pub async fn is_confirmed(&self) -> bool {
+        let (mut looks, since) = (self.shared.last_look.subscribe(), Tick::now());
         let look = tokio::time::timeout(
             self.config().response_timeout,
             looks.wait_for(|&began| began > since),

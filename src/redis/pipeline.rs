@@ -304,9 +304,7 @@ impl<'a> Pipeline<'a> {
         // A `WAIT` behind calls that changed nothing tells nothing of the replicas.
         let oldest = self.in_flight.front().filter(|batch| !batch.unacknowledged.is_empty());
         let node = self.node;
-        let Some((&Command::Wait(wanted), sent)) =
-            oldest.and_then(|batch| Some((batch.commands.front()?, batch.sent)))
-        else {
+        let Some(&Command::Wait(wanted)) = oldest.and_then(|batch| batch.commands.front()) else {
             return false;
         };
         if let Frame::SimpleError { data: error, .. } = frame
@@ -320,7 +318,7 @@ impl<'a> Pipeline<'a> {
             node.shared.check_topology.notify_one();
         }
         let Some(count) = count else { return false };
-        if (1..wanted).contains(&count) && !node.is_confirmed(sent).await {
+        if (1..wanted).contains(&count) && !node.is_confirmed().await {
             return false;
         }
         node.change_replicas(|replicas| replicas.waited(wanted, count, Tick::now()));

@@ -48,6 +48,14 @@ pub(super) struct Role {
 }
 
 impl Role {
+    pub fn replica_count(&self) -> u32 {
+        match &self.replicas {
+            Ok(Report::Offsets { replicas, .. }) => replicas.len() as u32,
+            Ok(Report::Answered { count, .. }) => *count,
+            Err(_) => 0,
+        }
+    }
+
     pub async fn ask(server: &Connection, limit: Duration) -> Result<Self, Failure> {
         let info = info(server, "replication", limit).await?;
         if let Some(role) = field(&info, "role") {

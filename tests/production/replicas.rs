@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
 use redisson_lock::{Client, Guard, Result};
-use testkit::{Deployment, Gateway, Options, Server, Topology, eventually, eventually_async};
+use testkit::{
+    Deployment, Fault, Gateway, Options, Relay, Server, Topology, eventually, eventually_async,
+};
 
 use crate::rig::{config, connect, connect_leasing, connect_with, ms, secs};
 use crate::setup::{assert_kept, await_grant, fill, link_to, loading_slowly};
@@ -152,6 +154,30 @@ async fn calls_do_not_queue_behind_each_others_wait_for_a_distant_replica() {
     let (fastest, median) = (calls[0].0, calls[calls.len() / 2].0);
     assert!(fastest >= TRIP, "a grant came after {fastest:?}, before the replica could answer");
     assert!(median < TRIP * 3, "half of the calls took {median:?} or more");
+}
+
+/// The replica may have been promoted since the sentinels were asked, as when the client was paused.
+#[tokio::test]
+async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_that() {
+    let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
+    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
+    let promoted = redis.replicas_of("")[0];
+    let client = connect_with(config(&relay.url()).with_replica_ack_timeout(ms(200))).await;
+    let (looks, waits) = (relay.watch(&["SENTINEL", "MASTER"]), relay.watch(&["WAIT", "2"]));
+    eventually_async("both replicas are awaited, and the client has looked again", async || {
+        client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
+        waits.is_sprung() && looks.is_sprung()
+    })
+    .await;
+
+    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
+    eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
+    redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
+    promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+    eventually("the master has one left", || master.info("connected_slaves").unwrap() == "1");
+    count.deliver();
+    let result = tokio::time::timeout(secs(5), client.get_lock("job").lock()).await;
+    assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
 }
 
 /// Grants resume within seconds after `fail` has hit the only replica, and a holder keeps its lock.
