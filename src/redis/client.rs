@@ -203,7 +203,7 @@ async fn serve(
         connector,
         retries,
         check_topology: Notify::new(),
-        last_look: watch::Sender::default(),
+        look_after: watch::Sender::default(),
         server_changed,
         last_batch: 0.into(),
         warned_of_channel_rights: false.into(),

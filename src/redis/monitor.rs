@@ -9,12 +9,12 @@ use tokio::{
 };
 
 use super::{
+    connection::Connection,
     contacts::Contacts,
     discovery::Discovery,
     failure::Failure,
     node::{Node, Status},
     router::Router,
-    server::Role,
 };
 use crate::{clock::Tick, state::Replicas};
 
@@ -29,24 +29,17 @@ pub(super) async fn run(
     contacts: Rc<Contacts>,
     connected: watch::Sender<Connected>,
 ) {
+    let (discovery, mut look_after) = (Discovery::default(), router.shared.look_after.subscribe());
     let mut monitor =
-        Monitor { router: &router, contacts: &contacts, discovery: Discovery::default() };
-    connected.send_replace(Some(monitor.connect().await));
+        Monitor { router: &router, contacts: &contacts, discovery, deployment: 0, connected };
     loop {
-        monitor.count_replicas().await;
-        sleep(PAUSE).await;
-        let nodes = router.nodes();
-        // Nothing can be granted meanwhile in either case, so the next look should not wait.
-        if !nodes.iter().any(|node| node.is_confirming_master()) {
-            let interval = contacts.connector.config.scan_interval;
-            let interval = if nodes.is_empty() { interval.min(PAUSE * 5) } else { interval };
-            let _ = timeout(interval, router.shared.check_topology.notified()).await;
-        }
         let began = Tick::now();
-        if let Err(failure) = monitor.find_masters().await {
-            tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
+        // A round can take seconds while some server hangs. A request that needs a later look than this
+        // round's cannot wait for both.
+        tokio::select! {
+            () = monitor.round(began) => {}
+            _ = look_after.wait_for(|&after| after >= began) => {}
         }
-        router.shared.last_look.send_replace(began);
     }
 }
 
@@ -54,28 +47,50 @@ struct Monitor<'a> {
     router: &'a Router,
     contacts: &'a Contacts,
     discovery: Discovery,
+    /// The [deployment](Discovery::deployment) whose masters the router has.
+    deployment: u64,
+    connected: watch::Sender<Connected>,
 }
 
 impl Monitor<'_> {
-    /// Finds the masters, and waits until one can grant a lock.
-    async fn connect(&mut self) -> Result<(), Failure> {
-        self.find_masters().await?;
+    /// Looks at the topology, counts the replicas, and waits until the next look is due. It may be
+    /// dropped at any `await`.
+    async fn round(&mut self, began: Tick) {
+        let found = self.find_masters().await;
         let nodes = self.router.nodes();
-        select_ok(nodes.iter().map(|node| Box::pin(first_connection(node)))).await?;
-        // Without INFO it takes a moment to be sure that a master has no replicas.
-        while nodes.iter().any(|node| node.is_confirming_master()) && self.count_replicas().await {
-            sleep(PAUSE).await;
+        for node in &nodes {
+            let is_master = node.master.borrow().confirmed;
+            node.change_replicas(|replicas| replicas.looked(began, is_master, Tick::now()));
         }
-        Ok(())
+        let is_confirming = || nodes.iter().any(|node| node.is_confirming_master());
+        if self.connected.borrow().is_none() {
+            let result = match found {
+                Ok(()) => first_connection(&nodes).await,
+                Err(failure) => Err(failure),
+            };
+            // Without INFO it takes a moment to be sure that a master has no replicas.
+            if !is_confirming() {
+                self.connected.send_replace(Some(result));
+            }
+        }
+        self.count_replicas().await;
+        sleep(PAUSE).await;
+        // Nothing can be granted meanwhile in either case, so the next look should not wait.
+        if !is_confirming() && self.connected.borrow().is_some() {
+            let interval = self.contacts.connector.config.scan_interval;
+            let interval = if nodes.is_empty() { interval.min(PAUSE * 5) } else { interval };
+            let _ = timeout(interval, self.router.shared.check_topology.notified()).await;
+        }
     }
 
     async fn find_masters(&mut self) -> Result<(), Failure> {
-        let deployment = self.discovery.deployment;
         let masters = self.discovery.masters(self.contacts).await.inspect_err(|failure| {
+            tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
             self.router.no_masters(failure);
             self.router.nodes().iter().for_each(|node| node.master.borrow_mut().confirmed = false);
         })?;
-        self.router.set_masters(masters, self.discovery.deployment == deployment);
+        self.router.set_masters(masters, self.discovery.deployment == self.deployment);
+        self.deployment = self.discovery.deployment;
         let (nodes, configured) =
             (self.router.nodes(), self.contacts.connector.config.topology.addresses());
         let masters = nodes.iter().map(|node| &node.address);
@@ -86,42 +101,34 @@ impl Monitor<'_> {
         Ok(())
     }
 
-    /// Asks the masters that are connected, which also keeps a named connection open to each. Returns whether
-    /// they all answered as masters.
-    async fn count_replicas(&mut self) -> bool {
-        let (contacts, mut nodes) = (self.contacts, self.router.nodes());
-        for node in nodes.extract_if(.., |node| !matches!(*node.status.borrow(), Status::Up)) {
-            node.change_replicas(Replicas::unreported);
-        }
-        let limit = contacts.connector.monitoring_timeout();
-        let ask = async |node: &Rc<Node>| {
-            contacts.node(&node.address, async |server| node.ask_role(server, limit).await).await
-        };
-        let roles = join_all(nodes.iter().map(ask)).await;
-        // A replica that is missing may have been promoted since the last look. So only a look that follows
-        // this answer can confirm the master.
-        let lacks_replicas = |(node, role): (&Rc<Node>, &Result<Option<Role>, _>)| matches!(role, Ok(Some(role)) if role.replica_count() < node.required_replicas(Tick::now()));
-        if nodes.iter().zip(&roles).any(lacks_replicas) {
-            let _ = self.find_masters().await;
-        }
-        let mut are_masters = !nodes.is_empty();
-        for (node, role) in nodes.iter().zip(roles) {
-            if !role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {
-                are_masters = false;
-                node.change_replicas(Replicas::unreported);
+    /// Asks the masters that are connected, which also keeps a named connection open to each.
+    async fn count_replicas(&self) {
+        let (contacts, limit) = (self.contacts, self.contacts.connector.monitoring_timeout());
+        let count = async |node: Rc<Node>| {
+            if matches!(*node.status.borrow(), Status::Up) {
+                let ask = async |server: &Connection| node.ask_role(server, limit).await;
+                let role = contacts.node(&node.address, ask).await;
+                if role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {
+                    return;
+                }
                 // Behind a proxy, a new connection may lead to the new master.
                 contacts.retain(|address| *address != node.address);
             }
-        }
-        are_masters
+            node.change_replicas(Replicas::unreported);
+        };
+        join_all(self.router.nodes().into_iter().map(count)).await;
     }
 }
 
-async fn first_connection(node: &Node) -> Result<(), Failure> {
-    let mut status = node.status.subscribe();
-    match status.wait_for(|status| !matches!(status, Status::Connecting)).await.as_deref() {
-        Ok(Status::Up) => Ok(()),
-        Ok(Status::Down(failure)) => Err(failure.clone()),
-        _ => Err(Failure::shut_down()),
-    }
+/// Waits until one of the masters is connected, or all have failed.
+async fn first_connection(nodes: &[Rc<Node>]) -> Result<(), Failure> {
+    let connected = async |node: &Rc<Node>| {
+        let mut status = node.status.subscribe();
+        match status.wait_for(|status| !matches!(status, Status::Connecting)).await.as_deref() {
+            Ok(Status::Up) => Ok(()),
+            Ok(Status::Down(failure)) => Err(failure.clone()),
+            _ => Err(Failure::shut_down()),
+        }
+    };
+    select_ok(nodes.iter().map(|node| Box::pin(connected(node)))).await.map(drop)
 }

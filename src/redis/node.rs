@@ -39,8 +39,8 @@ pub(super) struct Shared {
     pub retries: mpsc::UnboundedSender<(Item, Destination)>,
     /// Has the monitor look at the topology soon.
     pub check_topology: Notify,
-    /// When the monitor's last finished look began.
-    pub last_look: watch::Sender<Tick>,
+    /// A request waits for a look that begins after this time. The monitor gives up an older one.
+    pub look_after: watch::Sender<Tick>,
     /// Tells the holders that a server may lack their holds.
     pub server_changed: Arc<Notify>,
     /// The number of the last batch. It rises over all connections, since tombstones compare it.
@@ -67,7 +67,7 @@ pub(super) struct Node {
     pub last_redirect: Cell<Option<Tick>>,
     /// Whether a loss of the connection has been logged, and no recovery yet.
     is_lost: Cell<bool>,
-    replicas: RefCell<Replicas>,
+    replicas: watch::Sender<Replicas>,
     /// How many replicas have left the set and not come back.
     out_of_sync: Cell<u32>,
     /// Set once the server has refused `WAIT`: when to try that again.
@@ -131,7 +131,7 @@ impl Node {
             status: watch::Sender::new(Status::Connecting),
             last_redirect: Cell::default(),
             is_lost: Cell::default(),
-            replicas: RefCell::default(),
+            replicas: watch::Sender::default(),
             out_of_sync: Cell::default(),
             retry_wait_at: Cell::default(),
             server: RefCell::default(),
@@ -203,9 +203,12 @@ impl Node {
             return Err(Failure::unreachable(&self.address, "another server answers there now"));
         }
         let Some(role) = self.ask_role(server, limit).await? else { return Ok(true) };
-        // Later counts are the monitor's, which knows whether this is still the master.
-        let is_first = self.replicas.borrow().in_sync().is_none();
-        Ok(if is_first { self.count_replicas(role) } else { role.is_master })
+        let is_master = role.is_master;
+        // Later counts are the monitor's.
+        if self.replicas.borrow().in_sync().is_none() && self.count_replicas(role) {
+            self.settle_replicas().await;
+        }
+        Ok(is_master)
     }
 
     /// `None` if acknowledgement is off.
@@ -218,7 +221,7 @@ impl Node {
             if self.config().replica_ack { Some(Role::ask(server, limit).await?) } else { None };
         let now = (server.ip, role.as_ref().and_then(|role| role.replication_id.clone()));
         if self.server.replace(Some(now.clone())).is_some_and(|before| before != now) {
-            self.replicas.borrow_mut().server_changed();
+            self.change_replicas(Replicas::server_changed);
             self.shared.server_changed.notify_one();
         }
         Ok(role)
@@ -230,24 +233,23 @@ impl Node {
             self.wait_refused(&refusal.cause);
             Report::Answered { count: 0, may_have_more: false }
         });
-        let Master { confirmed, may_have_replicas, .. } = *self.master.borrow();
         if let Report::Answered { may_have_more, .. } = &mut report {
-            *may_have_more &= may_have_replicas;
+            *may_have_more &= self.master.borrow().may_have_replicas;
         }
         if role.is_master {
-            self.change_replicas(|replicas| replicas.reported(&report, confirmed, Tick::now()));
+            self.change_replicas(|replicas| replicas.reported(&report, Tick::now()));
         }
         role.is_master
     }
 
-    /// Whether a look at the topology that begins after now confirms that this is the master.
-    pub async fn is_confirmed(&self) -> bool {
-        let (mut looks, since) = (self.shared.last_look.subscribe(), Tick::now());
-        let look = tokio::time::timeout(
-            self.config().response_timeout,
-            looks.wait_for(|&began| began > since),
-        );
-        look.await.is_ok() && self.master.borrow().confirmed
+    /// If a count has found too few replicas, has the monitor look at once whether this is still the
+    /// master, and waits for that.
+    pub async fn settle_replicas(&self) {
+        let Some(counted) = self.replicas.borrow().awaits_look_after() else { return };
+        self.shared.look_after.send_modify(|after| *after = counted.max(*after));
+        let mut replicas = self.replicas.subscribe();
+        let settled = replicas.wait_for(|replicas| replicas.awaits_look_after() != Some(counted));
+        let _ = tokio::time::timeout(self.config().response_timeout, settled).await;
     }
 
     /// How many replicas must acknowledge a change.
@@ -256,16 +258,19 @@ impl Node {
         if self.config().replica_ack && !lacks_wait { self.replicas.borrow().required() } else { 0 }
     }
 
+    /// Whether it cannot grant now, but is likely to after the next looks.
     pub fn is_confirming_master(&self) -> bool {
-        self.replicas.borrow().is_confirming_master()
+        let replicas = self.replicas.borrow();
+        replicas.is_confirming_master()
+            || replicas.awaits_look_after().is_some() && self.master.borrow().confirmed
     }
 
     /// Changes the set of replicas that are in sync, and logs those that leave it or come back.
     pub fn change_replicas(&self, change: impl FnOnce(&mut Replicas)) {
-        let (mut replicas, server) = (self.replicas.borrow_mut(), &self.address);
-        let before = replicas.in_sync().unwrap_or(0);
-        change(&mut replicas);
-        let (in_sync, out) = (replicas.in_sync().unwrap_or(0), self.out_of_sync.get());
+        let count = || self.replicas.borrow().in_sync().unwrap_or(0);
+        let (before, server) = (count(), &self.address);
+        self.replicas.send_modify(change);
+        let (in_sync, out) = (count(), self.out_of_sync.get());
         if in_sync < before {
             tracing::warn!(%server, in_sync, "replica out of sync");
             metrics::count(metrics::REPLICAS_LEFT, before - in_sync, Vec::new);

@@ -318,11 +318,11 @@ impl<'a> Pipeline<'a> {
             node.shared.check_topology.notify_one();
         }
         let Some(count) = count else { return false };
-        if (1..wanted).contains(&count) && !node.is_confirmed().await {
-            return false;
-        }
         node.change_replicas(|replicas| replicas.waited(wanted, count, Tick::now()));
-        count > 0
+        if (1..wanted).contains(&count) {
+            node.settle_replicas().await;
+        }
+        count >= wanted.min(node.required_replicas(Tick::now())).max(1)
     }
 
     fn receive_wait(&self, batch: &mut Batch, acknowledged: bool) {

@@ -1,8 +1,9 @@
 //! How many of a master's replicas are in sync, and so must acknowledge a change.
 //!
 //! One that misses a `WAIT` is not counted until it has caught up, so a hung replica costs one
-//! time-out. But a replica that leaves may have been promoted, so the master must then be confirmed as
-//! the master. One that has none left grants alone only once it has been confirmed for a while.
+//! time-out. But a replica that is missing may have been promoted. So it stays in the set until a look at
+//! the topology, which began after it was missed, confirms that this is still the master. A master that
+//! has none left grants alone only once it has been confirmed for a while.
 
 use std::time::Duration;
 
@@ -36,9 +37,18 @@ enum Set {
     Alone,
 }
 
+/// A count that found fewer replicas than are required.
+#[derive(Clone, Copy, Debug)]
+struct Shortfall {
+    found: u32,
+    at: Tick,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Replicas {
     set: Set,
+    /// It takes effect, or is dropped, with the next look.
+    shortfall: Option<Shortfall>,
     had_replicas: bool,
     /// A replica has caught up if it has this offset: the master's at the last report.
     caught_up_at: u64,
@@ -64,41 +74,44 @@ impl Replicas {
         }
     }
 
-    /// Whether it will grant alone after a few more reports.
+    /// If a count has found too few replicas: the time after which a look must begin to settle that.
+    pub fn awaits_look_after(&self) -> Option<Tick> {
+        self.shortfall.map(|shortfall| shortfall.at)
+    }
+
+    /// Whether it will grant alone after a few more reports and looks.
     pub fn is_confirming_master(&self) -> bool {
         matches!(self.set, Set::Emptied { master_since: Some(_) })
     }
 
     /// Another server is at the address now, so the offsets seen so far mean nothing.
     pub fn server_changed(&mut self) {
-        self.caught_up_at = 0;
+        (self.caught_up_at, self.shortfall) = (0, None);
         if self.set == Set::Alone {
             self.set = Set::Unknown;
         }
     }
 
-    /// A `WAIT` for `wanted` replicas has answered `count`. If that is some but not all, the caller has
-    /// confirmed the master.
+    /// A `WAIT` for `wanted` replicas has answered `count`.
     pub fn waited(&mut self, wanted: u32, count: u32, now: Tick) {
+        self.add_up_to(count);
         if count < wanted {
             // The last report may be older than the write that was missed.
             (self.caught_up_at, self.blind_rejoin_at) = (u64::MAX, now + BLIND_REJOIN);
-            self.keep_at_most(count);
+            self.found_only(count, now);
         }
-        self.add_up_to(count);
     }
 
-    /// `is_master` is whether it calls itself the master, and whoever else can be asked agrees.
-    pub fn reported(&mut self, report: &Report, is_master: bool, now: Tick) {
+    /// A server that calls itself the master has told of its replicas.
+    pub fn reported(&mut self, report: &Report, now: Tick) {
         match *report {
             Report::Offsets { master, ref replicas } => {
                 let wanted = std::mem::replace(&mut self.caught_up_at, master);
                 let is_first = self.set == Set::Unknown;
                 let caught_up = replicas.iter().filter(|&&offset| is_first || offset >= wanted);
-                if is_master || replicas.is_empty() {
-                    self.keep_at_most(replicas.len() as u32);
-                }
                 self.add_up_to(caught_up.count() as u32);
+                // One that is online but behind is left to `WAIT`. It does not fill an empty set.
+                self.found_only(self.in_sync().unwrap_or(0).min(replicas.len() as u32), now);
             }
             Report::Answered { count, may_have_more } => {
                 if self.set == Set::Unknown && may_have_more {
@@ -107,39 +120,55 @@ impl Replicas {
                 if now >= self.blind_rejoin_at {
                     self.add_up_to(count);
                 }
+                self.found_only(self.in_sync().unwrap_or(0), now);
             }
         }
-        self.set = match self.set {
-            Set::Unknown if is_master => Set::Alone,
-            Set::Emptied { .. } if !is_master => Set::Emptied { master_since: None },
-            // One of those that left may be the master by now.
-            Set::Alone if !is_master && self.had_replicas => Set::Emptied { master_since: None },
-            Set::Emptied { master_since: Some(since) } if now - since >= CONFIRM_MASTER_FOR => {
-                Set::Alone
-            }
-            Set::Emptied { master_since: None } => Set::Emptied { master_since: Some(now) },
-            set => set,
-        };
     }
 
-    /// A look has brought no report from a master, so its confirmation starts again.
+    /// The server has not answered as a master, so its confirmation starts again.
     pub fn unreported(&mut self) {
         if let Set::Emptied { master_since } = &mut self.set {
             *master_since = None;
         }
     }
 
-    fn keep_at_most(&mut self, count: u32) {
-        self.set = match self.set {
-            Set::InSync(_) if count == 0 => Set::Emptied { master_since: None },
-            Set::InSync(before) => Set::InSync(before.min(count)),
-            set => set,
-        };
+    /// A look at the topology that `began` then has ended. `is_master` is whether all who can be asked
+    /// agree that this is the master.
+    pub fn looked(&mut self, began: Tick, is_master: bool, now: Tick) {
+        let shortfall = self.shortfall.take_if(|shortfall| shortfall.at < began);
+        if !is_master {
+            // One of the replicas that have left may be the master by now.
+            if matches!(self.set, Set::Emptied { .. })
+                || self.set == Set::Alone && self.had_replicas
+            {
+                self.set = Set::Emptied { master_since: None };
+            }
+        } else if let Some(Shortfall { found, .. }) = shortfall {
+            self.set = match self.set {
+                _ if found > 0 => Set::InSync(found),
+                Set::Unknown | Set::Alone => Set::Alone,
+                Set::InSync(_) | Set::Emptied { master_since: None } => {
+                    Set::Emptied { master_since: Some(now) }
+                }
+                Set::Emptied { master_since: Some(since) }
+                    if began - since < CONFIRM_MASTER_FOR =>
+                {
+                    self.set
+                }
+                Set::Emptied { .. } => Set::Alone,
+            };
+        }
+    }
+
+    fn found_only(&mut self, found: u32, now: Tick) {
+        if found < self.shortfall.map_or(self.required(), |shortfall| shortfall.found) {
+            self.shortfall = Some(Shortfall { found, at: now });
+        }
     }
 
     fn add_up_to(&mut self, count: u32) {
         if count > self.in_sync().unwrap_or(0) {
-            (self.set, self.had_replicas) = (Set::InSync(count), true);
+            (self.set, self.shortfall, self.had_replicas) = (Set::InSync(count), None, true);
         }
     }
 }

@@ -82,10 +82,16 @@ async fn it_is_off_where_turned_off() {
     assert_eq!(redis.nodes()[0].calls("wait"), 0);
 }
 
+/// Each look at the nodes waits a second for the frozen one. The intervals have one begin just before the
+/// `WAIT` ends. It cannot confirm the master, and the call has no time for both it and the next.
 #[tokio::test]
 async fn one_replica_of_two_is_enough() {
     let redis = Deployment::start(Topology::Replicated { replicas: 2 }, &Options::new());
-    let client = connect(&redis.url()).await;
+    let settings = config(&redis.url())
+        .with_scan_interval(ms(1100))
+        .with_replica_ack_timeout(ms(1200))
+        .with_response_timeout(ms(3150));
+    let client = connect_with(settings).await;
     redis.nodes()[2].pause();
     let guard = client.get_lock("job").try_lock().await.unwrap();
     assert!(redis.nodes()[1].keys().contains(&"job".to_owned()));

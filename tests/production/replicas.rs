@@ -180,6 +180,28 @@ async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_t
     assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
 }
 
+/// The same before the client's first count, which then finds a master without replicas.
+#[tokio::test]
+async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
+    let redis = Deployment::sentinel();
+    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
+    let promoted = redis.replicas_of("")[0];
+    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
+    let locking = async {
+        let client = Client::connect(&relay.url()).await?;
+        client.get_lock("job").try_lock().await
+    };
+    let failing_over = async {
+        eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
+        redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
+        promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+        eventually("the master has none left", || master.info("connected_slaves").unwrap() == "0");
+        count.deliver();
+    };
+    let (result, ()) = tokio::join!(locking, failing_over);
+    assert!(result.is_err(), "granted on a master that may have been replaced");
+}
+
 /// Grants resume within seconds after `fail` has hit the only replica, and a holder keeps its lock.
 async fn carries_on(redis: &Deployment, url: &str, fail: impl FnOnce(&Server)) {
     let config = config(url).with_watchdog_timeout(LEASE).with_replica_ack_timeout(ms(500));

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::{at, for_seeds, ms};
 use crate::state::{Replicas, Report};
 
@@ -5,27 +7,76 @@ fn offsets(master: u64, replicas: &[u64]) -> Report {
     Report::Offsets { master, replicas: replicas.into() }
 }
 
+/// A report at `time`, and then a look.
+fn round(replicas: &mut Replicas, report: &Report, is_master: bool, time: u64) {
+    let (reported, began) = (at(ms(time)), at(ms(time)) + Duration::from_nanos(1));
+    replicas.reported(report, reported);
+    replicas.looked(began, is_master, began);
+}
+
+#[test]
+fn only_a_look_that_began_after_a_count_lets_it_lower_what_is_required() {
+    for_seeds(300, |random| {
+        let (mut replicas, mut look_began, mut lowered) = (Replicas::default(), 0, false);
+        // Each count, with its time.
+        let mut counts = Vec::new();
+        for now in (1..600).map(|step| step * 100) {
+            let before = replicas.required();
+            let count = random.u32(..=before.max(2)) / random.u32(1..3);
+            let is_master = random.u8(..8) > 0;
+            let confirms = match random.u8(..4) {
+                0 if before > 0 => {
+                    replicas.waited(before, count, at(ms(now)));
+                    counts.push((count, now));
+                    None
+                }
+                1 => {
+                    replicas.reported(&offsets(now, &vec![now; count as usize]), at(ms(now)));
+                    // Those that have yet to catch up do not count.
+                    counts.push((count.min(replicas.in_sync().unwrap_or(0)), now));
+                    None
+                }
+                _ => {
+                    replicas.looked(at(ms(look_began)), is_master, at(ms(now)));
+                    Some(std::mem::replace(&mut look_began, now)).filter(|_| is_master)
+                }
+            };
+            let after = replicas.required();
+            if after < before {
+                let began = confirms.expect("only a look that confirms the master lowers it");
+                assert!(counts.iter().any(|&(count, time)| count <= after && time < began));
+                lowered = true;
+            }
+            if after != before || confirms.is_some() {
+                counts.retain(|&(_, time)| time >= confirms.unwrap_or(now));
+            }
+        }
+        assert!(lowered);
+    });
+}
+
 #[test]
 fn a_replica_that_missed_a_wait_is_counted_again_only_once_it_has_caught_up() {
     let mut replicas = Replicas::default();
-    replicas.reported(&offsets(10, &[10, 10]), true, at(ms(0)));
+    round(&mut replicas, &offsets(10, &[10, 10]), true, 0);
     assert_eq!(replicas.required(), 2);
     replicas.waited(2, 1, at(ms(1000)));
+    assert_eq!(replicas.required(), 2);
     for second in 2..5 {
-        replicas.reported(&offsets(20, &[20, 10]), true, at(ms(second * 1000)));
+        round(&mut replicas, &offsets(20, &[20, 10]), true, second * 1000);
         assert_eq!(replicas.required(), 1);
     }
-    replicas.reported(&offsets(30, &[30, 20]), true, at(ms(5000)));
+    round(&mut replicas, &offsets(30, &[30, 20]), true, 5000);
     assert_eq!(replicas.required(), 2);
 }
 
 #[test]
 fn a_replica_that_disconnects_is_still_required_while_the_master_is_in_doubt() {
     let mut replicas = Replicas::default();
-    replicas.reported(&offsets(10, &[10, 10]), true, at(ms(0)));
-    replicas.reported(&offsets(10, &[10]), false, at(ms(1000)));
+    round(&mut replicas, &offsets(10, &[10, 10]), true, 0);
+    round(&mut replicas, &offsets(10, &[10]), false, 1000);
     assert_eq!(replicas.required(), 2);
-    replicas.reported(&offsets(10, &[10]), true, at(ms(2000)));
+    round(&mut replicas, &offsets(10, &[10]), true, 2000);
     assert_eq!(replicas.required(), 1);
 }
 
@@ -33,7 +84,7 @@ fn a_replica_that_disconnects_is_still_required_while_the_master_is_in_doubt() {
 fn a_master_that_had_replicas_grants_alone_only_after_being_confirmed_for_a_while() {
     for_seeds(300, |random| {
         let (mut replicas, mut now, mut doubted) = (Replicas::default(), 0, 0);
-        replicas.reported(&offsets(0, &[0]), true, at(ms(0)));
+        round(&mut replicas, &offsets(0, &[0]), true, 0);
         let mut went_alone = false;
         for _ in 0..300 {
             now += random.u64(..400);
@@ -44,7 +95,7 @@ fn a_master_that_had_replicas_grants_alone_only_after_being_confirmed_for_a_whil
                 doubted = if count > 0 { now } else { doubted };
             } else {
                 let (online, confirmed) = (usize::from(random.u8(..15) == 0), random.u8(..15) > 0);
-                replicas.reported(&offsets(now, &[now][..online]), confirmed, at(ms(now)));
+                round(&mut replicas, &offsets(now, &[now][..online]), confirmed, now);
                 doubted = if confirmed { doubted } else { now };
             }
             if before > 0 && replicas.required() == 0 {
@@ -60,7 +111,7 @@ fn a_master_that_had_replicas_grants_alone_only_after_being_confirmed_for_a_whil
 fn a_master_that_had_replicas_stops_granting_alone_once_it_is_doubted() {
     let mut replicas = Replicas::default();
     let mut report = |online: &[u64], confirmed, time| {
-        replicas.reported(&offsets(0, online), confirmed, at(ms(time)));
+        round(&mut replicas, &offsets(0, online), confirmed, time);
         replicas.required()
     };
     assert_eq!([report(&[0], true, 0), report(&[], true, 1), report(&[], true, 2000)], [1, 1, 0]);
@@ -70,9 +121,9 @@ fn a_master_that_had_replicas_stops_granting_alone_once_it_is_doubted() {
 #[test]
 fn time_without_a_report_does_not_confirm_a_master() {
     let mut replicas = Replicas::default();
-    replicas.reported(&offsets(0, &[0]), true, at(ms(0)));
-    replicas.reported(&offsets(0, &[]), true, at(ms(1)));
+    round(&mut replicas, &offsets(0, &[0]), true, 0);
+    round(&mut replicas, &offsets(0, &[]), true, 1);
     replicas.unreported();
-    replicas.reported(&offsets(0, &[]), true, at(ms(60_000)));
+    round(&mut replicas, &offsets(0, &[]), true, 60_000);
     assert_eq!(replicas.required(), 1);
 }
