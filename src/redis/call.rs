@@ -1,7 +1,7 @@
-//! Groups requests into script calls, writes each call, and reads its reply. `run` in
+//! Writes a script call for some requests, and reads its reply. `run` in
 //! `lua/prelude.lua` is the other side.
 
-use std::{collections::HashMap, ptr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use fred::types::Value;
@@ -15,9 +15,6 @@ use crate::{
     protocol::{Argument, Effect, Operation, Reply},
     state::Tombstone,
 };
-
-/// A call of this many operations keeps Redis for about a millisecond at most.
-const LONGEST_CALL: usize = 128;
 
 /// A request, and how its next copy is sent.
 pub(super) struct Item {
@@ -35,8 +32,8 @@ pub(super) struct Flags {
     /// Its slot is migrating. Redis then refuses a call if one of its keys is absent, as the tombstone
     /// mostly is, so that is left out.
     pub migrating: bool,
-    /// In a call that may have gone to another name's server.
-    pub unproven: bool,
+    /// It found no hold in a shared call. If it finds one alone, that call went to another server.
+    pub missed_its_hold: bool,
     /// After `ASKING`.
     pub asking: bool,
     /// With the script's source, since the server lacked it.
@@ -85,39 +82,12 @@ impl Item {
     }
 }
 
-/// Requests of one group may share a call. See [`sharing`](super::sharing).
-#[derive(PartialEq, Eq, Hash)]
-pub(super) enum Group {
-    Slot(u16),
-    /// Their names have all been seen to lead to one server.
-    Proven,
-    /// Each [finds its hold](Item::finds_its_hold), or else must be sent again alone.
-    Holds,
-    Name(Bytes),
-}
-
-/// The calls for a batch, given the group of each request. Those of one group keep their order.
-pub(super) fn split(batch: Vec<Item>, groups: Vec<Group>) -> Vec<Vec<Item>> {
-    if batch.len() == 1 {
-        return vec![batch];
-    }
-    let (mut calls, mut latest) = (Vec::<Vec<Item>>::new(), HashMap::new());
-    for (mut item, group) in batch.into_iter().zip(groups) {
-        item.flags.unproven = group == Group::Holds;
-        let at = latest.entry(group).or_insert(usize::MAX);
-        let fits = |call: &&mut Vec<Item>| {
-            let same_script = ptr::eq(call[0].operation().script, item.operation().script);
-            same_script && call.len() < LONGEST_CALL && !call[0].flags.alone && !item.flags.alone
-        };
-        match calls.get_mut(*at).filter(fits) {
-            Some(call) => call.push(item),
-            None => {
-                *at = calls.len();
-                calls.push(vec![item]);
-            }
-        }
-    }
-    calls
+/// Requests that leave in one `EVAL` or `EVALSHA`. [`sharing`](super::sharing) decides which.
+pub(super) struct Call {
+    /// Never empty, and all of one script.
+    pub items: Vec<Item>,
+    /// Whether some of them may belong on another server than the first.
+    pub may_go_astray: bool,
 }
 
 /// The arguments of `EVAL` or `EVALSHA`, of which the first is `script`.

@@ -33,11 +33,11 @@ pub(super) async fn run(
     let mut monitor =
         Monitor { router: &router, contacts: &contacts, discovery, deployment: 0, connected };
     loop {
-        let began = Tick::now();
         // A round can take seconds while some server hangs. A request that needs a later look than this
         // round's cannot wait for both.
+        let began = Tick::now();
         tokio::select! {
-            () = monitor.round(began) => {}
+            () = monitor.round() => {}
             _ = look_after.wait_for(|&after| after >= began) => {}
         }
     }
@@ -55,40 +55,53 @@ struct Monitor<'a> {
 impl Monitor<'_> {
     /// Looks at the topology, counts the replicas, and waits until the next look is due. It may be
     /// dropped at any `await`.
-    async fn round(&mut self, began: Tick) {
-        let found = self.find_masters().await;
-        let nodes = self.router.nodes();
-        for node in &nodes {
-            let is_master = node.master.borrow().confirmed;
-            node.change_replicas(|replicas| replicas.looked(began, is_master, Tick::now()));
-        }
-        let is_confirming = || nodes.iter().any(|node| node.is_confirming_master());
+    async fn round(&mut self) {
+        let found = self.look().await;
         if self.connected.borrow().is_none() {
-            let result = match found {
-                Ok(()) => first_connection(&nodes).await,
-                Err(failure) => Err(failure),
+            let result = match (found, self.router.nodes()) {
+                (Err(failure), nodes) if nodes.is_empty() => Err(failure),
+                (_, nodes) => first_connection(&nodes).await,
             };
             // Without INFO it takes a moment to be sure that a master has no replicas.
-            if !is_confirming() {
+            if !self.any_node(Node::is_confirming_master) {
                 self.connected.send_replace(Some(result));
             }
         }
         self.count_replicas().await;
+        if self.any_node(|node| node.awaits_look_after().is_some()) {
+            let _ = self.look().await;
+        }
         sleep(PAUSE).await;
-        // Nothing can be granted meanwhile in either case, so the next look should not wait.
-        if !is_confirming() && self.connected.borrow().is_some() {
+        // Nothing can be granted in any of these cases, so the next look should not wait.
+        if !self.any_node(Node::is_confirming_master) && self.connected.borrow().is_some() {
             let interval = self.contacts.connector.config.scan_interval;
-            let interval = if nodes.is_empty() { interval.min(PAUSE * 5) } else { interval };
+            let has_master = self.any_node(|_| true);
+            let interval = if has_master { interval } else { interval.min(PAUSE * 5) };
             let _ = timeout(interval, self.router.shared.check_topology.notified()).await;
         }
     }
 
-    async fn find_masters(&mut self) -> Result<(), Failure> {
-        let masters = self.discovery.masters(self.contacts).await.inspect_err(|failure| {
+    fn any_node(&self, test: impl Fn(&Node) -> bool) -> bool {
+        self.router.nodes().iter().any(|node| test(node))
+    }
+
+    /// Finds the masters, and tells each node whether it is confirmed as one.
+    async fn look(&mut self) -> Result<(), Failure> {
+        let began = Tick::now();
+        let found = self.find_masters().await;
+        if let Err(failure) = &found {
             tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
             self.router.no_masters(failure);
-            self.router.nodes().iter().for_each(|node| node.master.borrow_mut().confirmed = false);
-        })?;
+        }
+        for node in self.router.nodes() {
+            let is_master = found.is_ok() && node.master.borrow().confirmed;
+            node.change_replicas(|replicas| replicas.looked(began, is_master, Tick::now()));
+        }
+        found
+    }
+
+    async fn find_masters(&mut self) -> Result<(), Failure> {
+        let masters = self.discovery.masters(self.contacts).await?;
         self.router.set_masters(masters, self.discovery.deployment == self.deployment);
         self.deployment = self.discovery.deployment;
         let (nodes, configured) =
@@ -105,7 +118,10 @@ impl Monitor<'_> {
     async fn count_replicas(&self) {
         let (contacts, limit) = (self.contacts, self.contacts.connector.monitoring_timeout());
         let count = async |node: Rc<Node>| {
-            if matches!(*node.status.borrow(), Status::Up) {
+            let status = node.status.borrow().clone();
+            if let Status::Connecting = status {
+                return;
+            } else if let Status::Up = status {
                 let ask = async |server: &Connection| node.ask_role(server, limit).await;
                 let role = contacts.node(&node.address, ask).await;
                 if role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {

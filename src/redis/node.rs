@@ -242,11 +242,21 @@ impl Node {
         role.is_master
     }
 
-    /// If a count has found too few replicas, has the monitor look at once whether this is still the
-    /// master, and waits for that.
-    pub async fn settle_replicas(&self) {
-        let Some(counted) = self.replicas.borrow().awaits_look_after() else { return };
+    /// If a count has found too few replicas: when. Only a later look can settle that.
+    pub fn awaits_look_after(&self) -> Option<Tick> {
+        self.replicas.borrow().awaits_look_after()
+    }
+
+    /// Has the monitor begin the look that the last count awaits, if it awaits one.
+    pub fn ask_for_look(&self) -> Option<Tick> {
+        let counted = self.awaits_look_after()?;
         self.shared.look_after.send_modify(|after| *after = counted.max(*after));
+        Some(counted)
+    }
+
+    /// As `ask_for_look`, and waits until that look has ended.
+    pub async fn settle_replicas(&self) {
+        let Some(counted) = self.ask_for_look() else { return };
         let mut replicas = self.replicas.subscribe();
         let settled = replicas.wait_for(|replicas| replicas.awaits_look_after() != Some(counted));
         let _ = tokio::time::timeout(self.config().response_timeout, settled).await;
@@ -258,11 +268,8 @@ impl Node {
         if self.config().replica_ack && !lacks_wait { self.replicas.borrow().required() } else { 0 }
     }
 
-    /// Whether it cannot grant now, but is likely to after the next looks.
     pub fn is_confirming_master(&self) -> bool {
-        let replicas = self.replicas.borrow();
-        replicas.is_confirming_master()
-            || replicas.awaits_look_after().is_some() && self.master.borrow().confirmed
+        self.replicas.borrow().is_confirming_master()
     }
 
     /// Changes the set of replicas that are in sync, and logs those that leave it or come back.

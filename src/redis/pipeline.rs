@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::Futures
 use tokio::time::{Instant, sleep};
 
 use super::{
-    call::{self, Item, Verdict},
+    call::{self, Call, Flags, Item, Verdict},
     connection::{Connection, PING_INTERVAL},
     failure::{Failure, Fault, error_code, is_command_unavailable},
     frame::{Frame, number},
@@ -41,7 +41,7 @@ struct Batch {
 }
 
 enum Command {
-    Call(Vec<Item>),
+    Call(Call),
     /// `WAIT` for this many replicas.
     Wait(u32),
     /// `ASKING` or `PING`, whose reply does not matter.
@@ -190,8 +190,7 @@ impl<'a> Pipeline<'a> {
     async fn send_batch(&mut self, queue: &SendQueue) -> Result<bool, Failure> {
         if queue.len() + self.replies.len() >= BUSY {
             let limit = self.node.config().response_timeout;
-            let keys = queue.with_next(|items| self.sharing.count_uses(items));
-            self.sharing.probe(keys, &self.connection, limit).await?;
+            self.sharing.prove_frequent_names(queue, &self.connection, limit).await?;
         }
         let (mut items, names) = queue.take_batch(self.number);
         let mut batch = self.start_batch(Tick::now(), names);
@@ -201,8 +200,7 @@ impl<'a> Pipeline<'a> {
             return Ok(took_any);
         }
         let writes = items.iter().any(|item| item.operation().effect != Effect::Reads);
-        let groups = self.sharing.groups(&items, batch.sent);
-        for call in call::split(items, groups) {
+        for call in self.sharing.split(items, batch.sent) {
             self.send_call(&mut batch, call);
         }
         let replicas = self.node.required_replicas(batch.sent);
@@ -215,14 +213,15 @@ impl<'a> Pipeline<'a> {
         Ok(true)
     }
 
-    fn send_call(&mut self, batch: &mut Batch, mut call: Vec<Item>) {
-        if std::mem::take(&mut call[0].flags.asking) {
+    fn send_call(&mut self, batch: &mut Batch, mut call: Call) {
+        let items = &mut call.items;
+        if std::mem::take(&mut items[0].flags.asking) {
             self.send(batch, Command::Other, "ASKING", Vec::new());
         }
-        let script = call[0].operation().script;
+        let script = items[0].operation().script;
         let is_new = !self.loaded.iter().any(|&loaded| ptr::eq(loaded, script));
         self.loaded.extend(is_new.then_some(script));
-        let (name, script) = match is_new || call.iter().any(|item| item.flags.with_source) {
+        let (name, script) = match is_new || items.iter().any(|item| item.flags.with_source) {
             true => ("EVAL", &script.source),
             false => ("EVALSHA", &script.digest),
         };
@@ -232,7 +231,7 @@ impl<'a> Pipeline<'a> {
             PubSubMode::Classic => "classic",
             PubSubMode::Sharded => "sharded",
         };
-        let arguments = call::encode(&call, script, batch.number, pubsub);
+        let arguments = call::encode(items, script, batch.number, pubsub);
         self.send(batch, Command::Call(call), name, arguments);
     }
 
@@ -257,30 +256,32 @@ impl<'a> Pipeline<'a> {
     fn receive_call(
         &mut self,
         batch: &mut Batch,
-        call: Vec<Item>,
+        call: Call,
         frame: &Frame,
     ) -> Result<(), Failure> {
         let (node, mut connection) = (self.node, Ok(()));
         if let Frame::SimpleError { data: error, .. } = frame {
-            let source = if call.len() > 1 { Source::SharedCall } else { Source::OwnCall };
+            let source = if call.items.len() > 1 { Source::SharedCall } else { Source::OwnCall };
             if error_code(error) == "CROSSSLOT" || error.contains("same slot") {
                 self.sharing.revoke();
             }
-            for item in call {
+            for item in call.items {
                 connection = connection.and(recovery::recover(node, item, error, source));
             }
             return connection;
         }
-        let Some(verdicts) = call::decode(frame, batch.number, call.len()) else {
+        let Some(verdicts) = call::decode(frame, batch.number, call.items.len()) else {
             batch.commands.push_front(Command::Call(call));
             return Err(Failure::unreachable(&node.address, "a reply did not match its request"));
         };
-        let is_shared = call.len() > 1;
-        for (mut item, verdict) in call.into_iter().zip(verdicts) {
+        for (mut item, verdict) in call.items.into_iter().zip(verdicts) {
             let found_hold = matches!(verdict, Verdict::Ran(Reply::Done(_)));
+            if found_hold && item.flags.missed_its_hold {
+                self.sharing.revoke();
+            }
             match verdict {
-                _ if is_shared && item.flags.unproven && !found_hold => {
-                    item.flags.alone = true;
+                _ if call.may_go_astray && !found_hold => {
+                    item.flags = Flags { alone: true, missed_its_hold: true, ..item.flags };
                     recovery::resend(node, item, Destination::Usual);
                 }
                 Verdict::Ran(reply) if batch.has_wait() && may_have_written(&item, &reply) => {
@@ -313,16 +314,19 @@ impl<'a> Pipeline<'a> {
             node.wait_refused(error);
             return true;
         }
-        let count = number::<u32>(frame);
-        if count.is_none_or(|count| count < wanted) {
+        let Some(count) = number::<u32>(frame) else {
             node.shared.check_topology.notify_one();
-        }
-        let Some(count) = count else { return false };
+            return false;
+        };
         node.change_replicas(|replicas| replicas.waited(wanted, count, Tick::now()));
-        if (1..wanted).contains(&count) {
+        if count == 0 {
+            node.shared.check_topology.notify_one();
+            node.ask_for_look();
+            return false;
+        } else if count < wanted {
             node.settle_replicas().await;
         }
-        count >= wanted.min(node.required_replicas(Tick::now())).max(1)
+        count >= wanted.min(node.required_replicas(Tick::now()))
     }
 
     fn receive_wait(&self, batch: &mut Batch, acknowledged: bool) {
@@ -347,7 +351,7 @@ impl Drop for Pipeline<'_> {
             items.extend(batch.unacknowledged.into_iter().map(|(item, _)| item));
             for command in batch.commands {
                 if let Command::Call(call) = command {
-                    items.extend(call);
+                    items.extend(call.items);
                 }
             }
         }

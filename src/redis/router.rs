@@ -99,13 +99,13 @@ impl Router {
                 item.flags.migrating = false;
                 self.shared.check_topology.notify_one();
                 if let (Some((index, _)), Routes::Known(table)) =
-                    (self.node_at(address), &mut *self.routes.borrow_mut())
+                    (self.node_at(address, false), &mut *self.routes.borrow_mut())
                 {
                     table.slots[usize::from(slot)] = index as u16;
                 }
             }
             Destination::Ask(address) => {
-                if let Some((_, node)) = self.node_at(address) {
+                if let Some((_, node)) = self.node_at(address, true) {
                     item.flags.asking = true;
                     return push(&node, item);
                 }
@@ -121,14 +121,15 @@ impl Router {
         });
     }
 
-    /// The cluster node that a redirect names, and its index. It is added if it is new.
-    fn node_at(&self, address: Address) -> Option<(usize, Rc<Node>)> {
+    /// The cluster node that a redirect names, and its index. It is added if it is new. No look lists
+    /// a node that `is_importing` its first slot, so only that one is taken for a master on the redirect's word.
+    fn node_at(&self, address: Address, is_importing: bool) -> Option<(usize, Rc<Node>)> {
         let Routes::Known(Table { nodes, .. }) = &mut *self.routes.borrow_mut() else {
             return None;
         };
         let index = nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
             let identity = nodes[0].master.borrow().identity.clone();
-            nodes.push(self.start_node(Master::at(address, true, identity), true));
+            nodes.push(self.start_node(Master::at(address, is_importing, identity), true));
             nodes.len() - 1
         });
         nodes[index].last_redirect.set(Some(Tick::now()));

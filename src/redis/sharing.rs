@@ -6,12 +6,13 @@
 //!
 //! - A name that is used often is probed, to see that it leads to the same server as the others.
 //! - A release or a renewal is its own proof, since only the right server has its owner. If it finds no
-//!   hold in a shared call, it is sent again alone.
+//!   hold in a shared call, it is sent again alone. If it finds one then, sharing stops.
 //!
 //! Any other request has a call of its own.
 
 use std::{
     collections::{HashMap, HashSet},
+    ptr,
     time::Duration,
 };
 
@@ -20,16 +21,19 @@ use fred::{types::Value, util::redis_keyslot};
 use futures_util::future::try_join_all;
 
 use super::{
-    call::{Group, Item},
+    call::{Call, Item},
     connection::Connection,
     failure::Failure,
     frame::{Frame, field, text},
+    send_queue::SendQueue,
 };
 use crate::{
     clock::Tick,
     config::{Config, Topology},
 };
 
+/// A call of this many operations keeps Redis for about a millisecond at most.
+const LONGEST_CALL: usize = 128;
 /// Sharing matters once this many requests are on their way.
 pub(super) const BUSY: usize = 8;
 /// A name is worth a probe once it has been used so often at busy times.
@@ -60,6 +64,17 @@ enum Server {
     Other,
 }
 
+/// Requests of one group may share a call.
+#[derive(PartialEq, Eq, Hash)]
+enum Group {
+    Slot(u16),
+    /// Their names have all been seen to lead to one server.
+    Proven,
+    /// Each [finds its hold](Item::finds_its_hold), or else must be sent again alone.
+    Holds,
+    Name(Bytes),
+}
+
 impl Sharing {
     pub fn new(config: &Config) -> Self {
         let (server, until) = match config.topology {
@@ -69,25 +84,79 @@ impl Sharing {
         Self { server, until, uses: HashMap::new() }
     }
 
-    /// The group of each request. Those on one name have the same, so that they keep their order.
-    pub fn groups(&self, batch: &[Item], now: Tick) -> Vec<Group> {
-        let is_plain = matches!(self.server, Server::Plain(_)) && now < self.until;
-        let is_proven = |name: &[u8]| self.uses.get(name) == Some(&FREQUENT);
-        let need_proof = batch.iter().filter(|item| is_plain && !item.finds_its_hold());
-        let unproven: HashSet<_> =
-            need_proof.map(Item::first_key).filter(|name| !is_proven(name)).collect();
-        let group = |name: &Bytes| match self.server {
-            Server::Cluster => Group::Slot(redis_keyslot(name)),
-            _ if is_plain && is_proven(name) => Group::Proven,
-            _ if is_plain && !unproven.contains(name) => Group::Holds,
-            _ => Group::Name(name.clone()),
-        };
-        batch.iter().map(Item::first_key).map(group).collect()
+    /// The calls for a batch. Requests on one name keep their order.
+    pub fn split(&self, batch: Vec<Item>, now: Tick) -> Vec<Call> {
+        if batch.len() == 1 {
+            return vec![Call { items: batch, may_go_astray: false }];
+        }
+        let (groups, mut calls, mut latest) =
+            (self.groups(&batch, now), Vec::new(), HashMap::new());
+        for (item, group) in batch.into_iter().zip(groups) {
+            let is_unproven = group == Group::Holds;
+            let at = latest.entry(group).or_insert(usize::MAX);
+            match calls.get_mut(*at).filter(|call| has_room_for(call, &item)) {
+                Some(call) => {
+                    call.items.push(item);
+                    call.may_go_astray = is_unproven;
+                }
+                None => {
+                    *at = calls.len();
+                    calls.push(Call { items: vec![item], may_go_astray: false });
+                }
+            }
+        }
+        calls
     }
 
-    /// Notes the requests that are about to be sent at a busy time. Returns the keys that must be
-    /// [probed](Self::probe) before anything is sent.
-    pub fn count_uses<'i>(&mut self, items: impl Iterator<Item = &'i Item>) -> Vec<Bytes> {
+    /// The group of each request. Those on one name have the same.
+    fn groups(&self, batch: &[Item], now: Tick) -> Vec<Group> {
+        let is_plain = matches!(self.server, Server::Plain(_)) && now < self.until;
+        let group = |name: &Bytes| match self.server {
+            Server::Cluster => Group::Slot(redis_keyslot(name)),
+            _ if is_plain && self.uses.get(&name[..]) == Some(&FREQUENT) => Group::Proven,
+            _ if is_plain => Group::Holds,
+            _ => Group::Name(name.clone()),
+        };
+        let mut groups: Vec<_> = batch.iter().map(Item::first_key).map(group).collect();
+        // One request that is not its own proof takes all on its name out of the shared call.
+        let apart: HashSet<_> = batch
+            .iter()
+            .zip(&groups)
+            .filter(|(item, group)| **group == Group::Holds && !item.finds_its_hold())
+            .map(|(item, _)| item.first_key())
+            .collect();
+        for (name, group) in batch.iter().map(Item::first_key).zip(&mut groups) {
+            if apart.contains(name) {
+                *group = Group::Name(name.clone());
+            }
+        }
+        groups
+    }
+
+    /// Notes the requests that are about to be sent at a busy time, and probes the names that this makes
+    /// frequent. After a failure the connection must be given up.
+    pub async fn prove_frequent_names(
+        &mut self,
+        queue: &SendQueue,
+        server: &Connection,
+        limit: Duration,
+    ) -> Result<(), Failure> {
+        let keys = queue.with_next(|items| self.count_uses(items));
+        if keys.is_empty() {
+            return Ok(());
+        } else if self.server == Server::Unknown {
+            self.server = identify(server, limit).await?;
+        }
+        if let Server::Plain(run_id) = &self.server
+            && !all_reach(keys, run_id, server, limit).await?
+        {
+            self.revoke();
+        }
+        Ok(())
+    }
+
+    /// Returns the keys that must be probed before anything is sent.
+    fn count_uses<'i>(&mut self, items: impl Iterator<Item = &'i Item>) -> Vec<Bytes> {
         if Tick::now() >= self.until {
             (self.server, self.until) = (Server::Unknown, Tick::now() + PROOF_LASTS);
             self.uses = HashMap::new();
@@ -118,32 +187,18 @@ impl Sharing {
         keys
     }
 
-    /// Finds out whether these keys all lead to one plain Redis. After a failure the connection must be given up.
-    pub async fn probe(
-        &mut self,
-        keys: Vec<Bytes>,
-        server: &Connection,
-        limit: Duration,
-    ) -> Result<(), Failure> {
-        if keys.is_empty() {
-            return Ok(());
-        } else if self.server == Server::Unknown {
-            self.server = identify(server, limit).await?;
-        }
-        if let Server::Plain(run_id) = &self.server
-            && !all_reach(keys, run_id, server, limit).await?
-        {
-            self.revoke();
-        }
-        Ok(())
-    }
-
     /// What passed for a plain Redis has shown that it is none.
     pub fn revoke(&mut self) {
         if let Server::Plain(_) = self.server {
             self.server = Server::Other;
         }
     }
+}
+
+fn has_room_for(call: &Call, item: &Item) -> bool {
+    let first = &call.items[0];
+    let same_script = ptr::eq(first.operation().script, item.operation().script);
+    same_script && call.items.len() < LONGEST_CALL && !first.flags.alone && !item.flags.alone
 }
 
 /// They start as `sample` does, so that an ACL which allows it allows them.

@@ -95,7 +95,11 @@ impl Replicas {
     /// A `WAIT` for `wanted` replicas has answered `count`.
     pub fn waited(&mut self, wanted: u32, count: u32, now: Tick) {
         self.add_up_to(count);
-        if count < wanted {
+        if count >= self.required().max(1) {
+            self.shortfall = None;
+        }
+        // Before the first report, a miss does not show that there is no replica.
+        if count < wanted && self.set != Set::Unknown {
             // The last report may be older than the write that was missed.
             (self.caught_up_at, self.blind_rejoin_at) = (u64::MAX, now + BLIND_REJOIN);
             self.found_only(count, now);

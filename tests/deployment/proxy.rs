@@ -98,7 +98,7 @@ async fn one_cluster_slot_does_not_mean_one_server() {
 /// A proxy that passes for a plain Redis, since only `job:2` and `job:20` to `job:29` go elsewhere, and a
 /// client that has so far used only other names, often enough for them to share calls.
 async fn misled(lease: Duration) -> (Deployment, Client) {
-    let redis = Deployment::sharded(Routing::Prefix("job:2"), Keyless::Passed);
+    let redis = Deployment::sharded(Routing::Containing("job:2"), Keyless::Passed);
     let client = connect_leasing(&redis.url(), lease).await;
     let usual: Vec<_> = (300..340).map(|number| format!("job:{number}")).collect();
     eventually_async("the server and the names have been probed", async || {
@@ -121,4 +121,38 @@ async fn a_proof_for_some_names_does_not_cover_others_like_them() {
 async fn renewals_and_releases_that_a_shared_call_takes_astray_are_sent_again() {
     let (redis, client) = misled(secs(4)).await;
     taken_renewed_and_released_in_place(&redis, &client).await;
+}
+
+/// A release that is sent again comes late, and an acquire of its name could pass it.
+#[tokio::test]
+async fn releases_stop_sharing_calls_once_one_has_gone_astray() {
+    let (redis, client) = misled(secs(30)).await;
+    let calls = || redis.nodes().iter().map(|node| node.calls("evalsha")).sum::<u64>();
+    let calls_to_release = async |names: &[String]| {
+        let lock = async |name| client.get_lock(name).lock().await;
+        let (guards, before) = (try_join_all(names.iter().map(lock)).await.unwrap(), calls());
+        try_join_all(guards.into_iter().map(Guard::unlock)).await.unwrap();
+        calls() - before
+    };
+    // Each name is new, so that no probe finds the proxy out. Every other one is on the second server.
+    let mut numbers = 0..;
+    let mut new_names = |starts: [u32; 2]| {
+        let names = numbers.by_ref().zip(starts.into_iter().cycle()).take(40);
+        Vec::from_iter(names.map(|(number, start)| format!("job:{start}:{number}")))
+    };
+    eventually_async("releases share calls", async || {
+        calls_to_release(&new_names([1, 1])).await < 40
+    })
+    .await;
+    eventually_async("each release has its own call", async || {
+        calls_to_release(&new_names([1, 2])).await;
+        // Many times over, since releases that leave one by one share no call either.
+        for _ in 0..10 {
+            if calls_to_release(&new_names([1, 1])).await < 40 {
+                return false;
+            }
+        }
+        true
+    })
+    .await;
 }

@@ -18,11 +18,13 @@ fn behind_each_proxy(
         (Routing::Fnv, Keyless::Refused),
         (Routing::Fnv, Keyless::Answered),
         (Routing::Slots, Keyless::Passed),
+        (Routing::Containing(":id:2"), Keyless::Passed),
     ] {
         let redis = Deployment::sharded(routing, keyless);
         let stage = Stage::on(&redis, version).rust(|config| config.with_watchdog_timeout(SHORT));
         stage.each([(routing, keyless)], async |scene, _| {
-            let names: Vec<_> = (0..40).map(|number| format!("{}{number}", scene.name)).collect();
+            let names: Vec<_> =
+                (0..40).map(|number| format!("{}:id:{number}", scene.name)).collect();
             let java = join_all(names.iter().map(|name| scene.java.get("lock", name))).await;
             test(scene, &names, &java).await;
         });
@@ -35,9 +37,12 @@ fn no_name_that_java_holds_is_granted(version: Redisson) {
         let lock = format!("lock({}, SECONDS)", LONG.as_secs());
         join_all(java.iter().map(|java| java.call(&lock))).await;
         let try_lock = async |name| scene.rust.get_lock(name).try_lock().await;
-        let results = join_all(names.iter().map(try_lock)).await;
-        assert_eq!(results.iter().flatten().count(), 0, "granted beside Java");
-        assert!(results.iter().all(|result| matches!(result, Err(Error::Busy { .. }))));
+        // In later rounds the names are frequent enough to share a call, if the client thinks that safe.
+        for _ in 0..8 {
+            let results = join_all(names.iter().map(try_lock)).await;
+            assert_eq!(results.iter().flatten().count(), 0, "granted beside Java");
+            assert!(results.iter().all(|result| matches!(result, Err(Error::Busy { .. }))));
+        }
     });
 }
 

@@ -71,6 +71,24 @@ fn a_replica_that_missed_a_wait_is_counted_again_only_once_it_has_caught_up() {
 }
 
 #[test]
+fn a_replica_that_answers_again_before_the_look_stays_required() {
+    let mut replicas = Replicas::default();
+    round(&mut replicas, &offsets(10, &[10, 10]), true, 0);
+    replicas.waited(2, 1, at(ms(1000)));
+    replicas.waited(2, 2, at(ms(1100)));
+    replicas.looked(at(ms(1001)), true, at(ms(2000)));
+    assert_eq!(replicas.required(), 2);
+}
+
+#[test]
+fn a_missed_wait_does_not_stand_in_for_the_first_report() {
+    let mut replicas = Replicas::default();
+    replicas.waited(1, 0, at(ms(0)));
+    replicas.looked(at(ms(1)), true, at(ms(2)));
+    assert_eq!(replicas.required(), 1);
+}
+
+#[test]
 fn a_replica_that_disconnects_is_still_required_while_the_master_is_in_doubt() {
     let mut replicas = Replicas::default();
     round(&mut replicas, &offsets(10, &[10, 10]), true, 0);

@@ -21,8 +21,9 @@ pub enum Routing {
     CheckedSlots,
     /// By the FNV-1a hash, so that two names of one cluster slot may be on different servers.
     Fnv,
-    /// Keys and channels that have this text go to the last server, and all others to the first.
-    Prefix(&'static str),
+    /// Keys and channels that have this text go to the last server, and all others to the first. It stands
+    /// for a proxy that routes by prefix or by a range of ids.
+    Containing(&'static str),
 }
 
 /// What a proxy does with `INFO`, `CLIENT` and `WAIT`, which have no key to go by.
@@ -106,10 +107,10 @@ impl Rules {
             Routing::Slots | Routing::CheckedSlots => {
                 usize::from(redis_protocol::redis_keyslot(key)) * self.servers.len() / 16_384
             }
-            Routing::Prefix(prefix) if String::from_utf8_lossy(key).contains(prefix) => {
+            Routing::Containing(text) if String::from_utf8_lossy(key).contains(text) => {
                 self.servers.len() - 1
             }
-            Routing::Prefix(_) => 0,
+            Routing::Containing(_) => 0,
             Routing::Fnv => {
                 let mix =
                     |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193);
