@@ -74,9 +74,8 @@ end
 -- Appends the waiter, or moves its deadline on by the time that it has `waited` since its last call.
 local function keep_place(k, queue, waiter, allowance, waited)
   local alive = alive_key(queue, waiter)
-  -- A command on two keys, one of them absent, fails only while their slot migrates. The key may then
-  -- be on the other node, and creating it here as well would make MIGRATE fail.
-  if pubsub ~= 'single' and type(redis.pcall('exists', alive, alive .. ':none')) == 'table' then
+  -- If the key is on the other node, creating it here as well would make MIGRATE fail.
+  if is_moving(alive) then
     redis.call('set', alive, '1', 'px', ALIVE_MS, 'xx')
   else
     redis.call('set', alive, '1', 'px', ALIVE_MS)

@@ -15,36 +15,30 @@ function latch.pass(k)
 end
 
 -- Reply: 1, or 0 if it is counting already.
-function latch.try_set(k, serial, count, channel)
-  return once(k + 1, serial, function()
-    if read_number(k) then
-      return 0
-    elseif count ~= '0' then
-      redis.call('set', KEYS[k], count)
-      publish(channel, '1')
-    end
-    return 1
-  end)
-end
+latch.try_set = once(1, function(k, count, channel)
+  if read_number(k) then
+    return 0
+  elseif count ~= '0' then
+    redis.call('set', KEYS[k], count)
+    publish(channel, '1')
+  end
+  return 1
+end)
 
 -- Reply: 1 if this opened it, else 0.
-function latch.count_down(k, serial, channel)
-  return once(k + 1, serial, function()
-    local count = read_number(k)
-    if count and count <= 1 then
-      return open(k, channel)
-    elseif count then
-      redis.call('decr', KEYS[k])
-    end
-    return 0
-  end)
-end
+latch.count_down = once(1, function(k, channel)
+  local count = read_number(k)
+  if count and count <= 1 then
+    return open(k, channel)
+  elseif count then
+    redis.call('decr', KEYS[k])
+  end
+  return 0
+end)
 
 -- Reply: 1, or 0 if it is absent.
-function latch.delete(k, serial, channel)
-  return once(k + 1, serial, function()
-    return read_number(k) and open(k, channel) or 0
-  end)
-end
+latch.delete = once(1, function(k, channel)
+  return read_number(k) and open(k, channel) or 0
+end)
 
 return run({ latch = latch })

@@ -14,11 +14,6 @@ local function split(ids)
   return list
 end
 
--- Java wakes as many waiters as the message says, and its listener throws on a negative number.
-local function announce(channel, free)
-  return free > 0 and publish(channel, text(free)) or 0
-end
-
 -- Checks both keys, and takes back expired permits. Returns the free permits, or nil if none were set.
 local function reclaim(k, channel)
   local free = read_number(k)
@@ -27,7 +22,7 @@ local function reclaim(k, channel)
     expect_type(KEYS[k + 1], 'zset')
   elseif #expired > 0 then
     free = redis.call('incrby', KEYS[k], redis.call('zrem', KEYS[k + 1], unpack(expired)))
-    announce(channel, free)
+    announce_permits(channel, free)
   end
   return free
 end
@@ -84,7 +79,7 @@ function permits.release(k, ids, channel)
   local list = split(ids)
   reclaim(k, channel)
   local removed = redis.call('zrem', KEYS[k + 1], unpack(list))
-  local heard = removed > 0 and announce(channel, redis.call('incrby', KEYS[k], removed))
+  local heard = removed > 0 and announce_permits(channel, redis.call('incrby', KEYS[k], removed))
   return removed == #list and heard or ABSENT
 end
 
@@ -100,7 +95,7 @@ function permits.expire_in(k, ids, lease, channel)
   reclaim(k, channel)
   if lease ~= '-1' and tonumber(lease) < (time_left(k + 1, list) or 0) then
     -- Waiters sleep until the deadline that they were told.
-    announce(channel, 1)
+    announce_permits(channel, 1)
   end
   return move_deadlines(k + 1, list, lease, 'xx')
 end
@@ -125,34 +120,28 @@ function permits.numbers(k, channel)
 end
 
 -- Gives back permits that anybody took, all or none. Reply: 1, or 0 unless all were live.
-function permits.release_id(k, serial, ids, channel)
-  return once(k + 2, serial, function()
-    reclaim(k, channel)
-    return time_left(k + 1, split(ids)) and permits.release(k, ids, channel) and 1 or 0
-  end)
-end
+permits.release_id = once(2, function(k, ids, channel)
+  reclaim(k, channel)
+  return time_left(k + 1, split(ids)) and permits.release(k, ids, channel) and 1 or 0
+end)
 
 -- Sets the total of free and granted permits. Reply: 0.
-function permits.set(k, serial, total, channel)
-  return once(k + 2, serial, function()
-    local free = reclaim(k, channel)
-    local wanted = total - redis.call('zcard', KEYS[k + 1])
-    if wanted ~= free then
-      redis.call('set', KEYS[k], text(wanted), 'keepttl')
-      announce(channel, tonumber(total))
-    end
-    return 0
-  end)
-end
+permits.set = once(2, function(k, total, channel)
+  local free = reclaim(k, channel)
+  local wanted = total - redis.call('zcard', KEYS[k + 1])
+  if wanted ~= free then
+    redis.call('set', KEYS[k], text(wanted), 'keepttl')
+    announce_permits(channel, tonumber(total))
+  end
+  return 0
+end)
 
 -- Reply: 1, or 0 if the semaphore is absent.
-function permits.delete(k, serial)
-  return once(k + 2, serial, function()
-    read_number(k)
-    expect_type(KEYS[k + 1], 'zset')
-    return math.min(redis.call('del', KEYS[k], KEYS[k + 1]), 1)
-  end)
-end
+permits.delete = once(2, function(k)
+  read_number(k)
+  expect_type(KEYS[k + 1], 'zset')
+  return math.min(redis.call('del', KEYS[k], KEYS[k + 1]), 1)
+end)
 
 -- The next two have only the set, as KEYS[k], for when a migration has the keys on different nodes.
 
@@ -169,7 +158,7 @@ function apart.end_permits(k, ids, channel)
   for _, id in ipairs(list) do
     redis.call('zadd', KEYS[k], 'xx', '1', id)
   end
-  announce(channel, #list)
+  announce_permits(channel, #list)
   return live and 0 or ABSENT
 end
 

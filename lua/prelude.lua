@@ -36,6 +36,12 @@ local function text(number)
   return string.format('%.0f', number)
 end
 
+-- For both semaphores. Java wakes as many waiters as the message says, and its listener throws on a
+-- negative number.
+local function announce_permits(channel, free)
+  return free > 0 and publish(channel, text(free)) or 0
+end
+
 -- The server's clock in Unix ms. It is read once, so it stands still during a call.
 local clock
 local function now()
@@ -66,6 +72,12 @@ local function expect_type(key, wanted)
   if found ~= wanted and found ~= 'none' then
     error({ FOREIGN, 'a ' .. found .. ' in one of its companion keys' })
   end
+end
+
+-- Whether the slot of `key` is being migrated, so that a key that seems absent may be on the other node.
+-- Only then does a command on two keys, one of them absent, fail.
+local function is_moving(key)
+  return pubsub ~= 'single' and type(redis.pcall('exists', key, key .. ':none')) == 'table'
 end
 
 -- Gives KEYS[k] at least `ms` to live. Returns whether it exists.
@@ -176,24 +188,28 @@ local function read_number(k)
   return value + 0, value
 end
 
--- Runs `apply` at most once, however often the request is sent. A request to a semaphore or latch has
--- no owner by which to know a second copy, so it leaves a receipt in KEYS[r]: `<serial> <reply>`. A
--- client lends a receipt key to one request at a time, and its serials only rise. `apply` gets the
--- serial that the receipt had. Its reply is recorded unless it is a table.
-local function once(r, serial, apply)
-  local receipt_ms = '120000' -- twice as long as a client retries
-  local seen, reply = string.match(redis.call('get', KEYS[r]) or '0 ', '^(%d+) (.*)$')
-  if seen == serial then
-    redis.call('pexpire', KEYS[r], receipt_ms)
+-- Makes an operation that runs `apply` at most once, however often the request is sent. A request to a
+-- semaphore or latch has no owner by which to know a second copy, so it leaves a receipt in
+-- KEYS[k + offset]: `<serial> <reply>`. A client lends a receipt key to one request at a time, and its
+-- serials only rise. The serial is the operation's first argument, and `apply` gets the others. Its reply
+-- is recorded unless it is a table.
+local function once(offset, apply)
+  return function(k, serial, ...)
+    local receipt_ms = '120000' -- twice as long as a client retries
+    local seen, reply = string.match(redis.call('get', KEYS[k + offset]) or '0 ', '^(%d+) (.*)$')
+    if seen == serial then
+      redis.call('pexpire', KEYS[k + offset], receipt_ms)
+      return reply
+    elseif seen + 0 > serial + 0 then
+      return ABSENT
+    end
+    reply = apply(k, ...)
+    if type(reply) ~= 'table' then
+      local recorded = type(reply) == 'number' and text(reply) or reply
+      redis.call('set', KEYS[k + offset], serial .. ' ' .. recorded, 'px', receipt_ms)
+    end
     return reply
-  elseif seen + 0 > serial + 0 then
-    return ABSENT
   end
-  reply = apply(seen)
-  if type(reply) ~= 'table' then
-    redis.call('set', KEYS[r], serial .. ' ' .. (type(reply) == 'number' and text(reply) or reply), 'px', receipt_ms)
-  end
-  return reply
 end
 
 -- Runs a batch of operations, each under pcall, so that one bad key fails only itself.

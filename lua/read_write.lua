@@ -12,12 +12,6 @@ local function timeout_key(tag, owner, n)
   return tag .. ':' .. owner .. ':rwlock_timeout:' .. n
 end
 
--- Whether the lock's slot is being migrated, so that a key that seems absent may be on the other node.
--- Only then does a command on two keys, one of them absent, fail.
-local function is_moving(tag)
-  return pubsub ~= 'single' and type(redis.pcall('exists', tag, tag .. ':none')) == 'table'
-end
-
 local function set_timeout(key, lease)
   return redis.call('pexpire', key, lease) == 1
 end

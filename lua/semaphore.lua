@@ -2,11 +2,6 @@
 -- KEYS[k + 1], and starts with its serial: see `once`.
 local semaphore = {}
 
--- Java wakes as many waiters as the message says, and its listener throws on a negative number.
-local function announce(channel, free)
-  return free > 0 and publish(channel, text(free)) or 0
-end
-
 -- Adds permits of either sign, and keeps the TTL. Returns how many clients heard of it.
 local function add(k, permits, channel)
   local sum = (read_number(k) or 0) + permits
@@ -16,69 +11,56 @@ local function add(k, permits, channel)
   -- These permits have no lease, so they must get back into a server that is out of memory. It refuses
   -- commands that can take memory unless the script has begun to write, which this does.
   redis.call('del', KEYS[k + 1])
-  return announce(channel, redis.call('incrby', KEYS[k], permits))
+  return announce_permits(channel, redis.call('incrby', KEYS[k], permits))
 end
 
 -- Reply: the permits left, or BUSY.
-function semaphore.acquire(k, serial, permits)
-  return once(k + 1, serial, function()
-    local free = read_number(k) or 0
-    return free < permits + 0 and { BUSY, -1, free } or redis.call('decrby', KEYS[k], permits)
-  end)
-end
+semaphore.acquire = once(1, function(k, permits)
+  local free = read_number(k) or 0
+  return free < permits + 0 and { BUSY, -1, free } or redis.call('decrby', KEYS[k], permits)
+end)
 
 -- Reply: how many clients heard of it.
-function semaphore.release(k, serial, permits, channel)
-  return once(k + 1, serial, function()
-    return add(k, permits, channel)
-  end)
-end
+semaphore.release = once(1, add)
 
 -- Gives back what the unanswered acquire with the serial `acquire` took, if it ran. Reply: as release.
-function semaphore.withdraw(k, serial, permits, acquire, channel)
-  return once(k + 1, serial, function(last_serial)
-    return last_serial == acquire and add(k, permits, channel) or 0
-  end)
-end
+semaphore.withdraw = once(1, function(k, permits, acquire, channel)
+  local last_serial = string.match(redis.call('get', KEYS[k + 1]) or '', '^%d+')
+  return last_serial == acquire and add(k, permits, channel) or 0
+end)
 
 -- Reply: 1, or 0 if the semaphore is absent.
-function semaphore.release_if_exists(k, serial, permits, channel)
-  return once(k + 1, serial, function()
-    return read_number(k) and add(k, permits, channel) and 1 or 0
-  end)
-end
+semaphore.release_if_exists = once(1, function(k, permits, channel)
+  return read_number(k) and add(k, permits, channel) and 1 or 0
+end)
 
 -- A `ttl` of -1 means none. Reply: 1, or 0 if the semaphore is present.
-function semaphore.try_set(k, serial, permits, ttl, channel)
-  return once(k + 1, serial, function()
-    if read_number(k) then
-      return 0
-    end
-    redis.call('set', KEYS[k], permits, unpack(ttl ~= '-1' and { 'px', ttl } or {}))
-    announce(channel, tonumber(permits))
-    return 1
-  end)
-end
+semaphore.try_set = once(1, function(k, permits, ttl, channel)
+  if read_number(k) then
+    return 0
+  end
+  redis.call('set', KEYS[k], permits, unpack(ttl ~= '-1' and { 'px', ttl } or {}))
+  announce_permits(channel, tonumber(permits))
+  return 1
+end)
 
 -- Sets the TTL, or with -1 removes it. If `granted` is given, so it does for KEYS[k + 2], the set of a
 -- permit-expirable semaphore. Reply: 1, or 0 if the semaphore is absent.
-function semaphore.expire(k, serial, ttl, granted)
-  return once(k + 1, serial, function()
-    if not read_number(k) then
-      return 0
-    elseif granted then
-      expect_type(KEYS[k + 2], 'zset')
+semaphore.expire = once(1, function(k, ttl, granted)
+  if not read_number(k) then
+    return 0
+  elseif granted then
+    expect_type(KEYS[k + 2], 'zset')
+  end
+  for i = k, granted and k + 2 or k, 2 do
+    if ttl == '-1' then
+      redis.call('persist', KEYS[i])
+    else
+      redis.call('pexpire', KEYS[i], ttl)
     end
-    for i = k, granted and k + 2 or k, 2 do
-      if ttl == '-1' then
-        redis.call('persist', KEYS[i])
-      else
-        redis.call('pexpire', KEYS[i], ttl)
-      end
-    end
-    return 1
-  end)
-end
+  end
+  return 1
+end)
 
 -- Reply: the TTL in ms, -1 for none, or ABSENT.
 function semaphore.ttl(k)
@@ -86,21 +68,17 @@ function semaphore.ttl(k)
 end
 
 -- Reply: the permits that it had.
-function semaphore.drain(k, serial)
-  return once(k + 1, serial, function()
-    local _, value = read_number(k)
-    if value then
-      redis.call('set', KEYS[k], '0', 'keepttl')
-    end
-    return value or 0
-  end)
-end
+semaphore.drain = once(1, function(k)
+  local _, value = read_number(k)
+  if value then
+    redis.call('set', KEYS[k], '0', 'keepttl')
+  end
+  return value or 0
+end)
 
 -- Reply: 1, or 0 if the semaphore is absent.
-function semaphore.delete(k, serial)
-  return once(k + 1, serial, function()
-    return read_number(k) and redis.call('del', KEYS[k]) or 0
-  end)
-end
+semaphore.delete = once(1, function(k)
+  return read_number(k) and redis.call('del', KEYS[k]) or 0
+end)
 
 return run({ semaphore = semaphore })

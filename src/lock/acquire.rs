@@ -1,7 +1,7 @@
 //! One call's way to a new hold, on the caller's side: it joins the wait queue, and waits for a grant
 //! or its deadline.
 
-use std::{future::poll_fn, sync::Arc};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use tracing::Instrument;
 
@@ -100,6 +100,9 @@ impl Handle {
     }
 }
 
+/// `Ok(None)` is a grant that came too late to be used.
+type Granted = Result<Option<Grant>>;
+
 struct Attempt<'a> {
     handle: &'a Handle,
     wait: Wait,
@@ -126,35 +129,10 @@ impl Attempt<'_> {
             let allowance = waiter.allowance();
             let (queue, ticket) = client.queues.enqueue(resource, waiter);
             self.place = Some((queue.clone(), ticket));
-            let site = CallSite::here(self.wait.location);
-            let mut warn_at =
-                if queue.held_by(site).is_some() { self.wait.warn_at } else { Tick::NEVER };
-            let grant = loop {
-                let renew_place_at = allowance
-                    .map_or(Tick::NEVER, |time| Tick::now() + (time / 3).max(FIRST_ANSWER));
-                let alarm = self.wait.deadline.min(warn_at).min(renew_place_at);
-                if let Some(result) = self.grant_by(&queue, ticket, site, alarm).await {
-                    break result;
-                } else if alarm == warn_at {
-                    warn_at = Tick::NEVER;
-                    if let Some(guard) = queue.held_by(site) {
-                        telemetry::waits_on_itself(resource, guard.location, site.location);
-                    }
-                } else if alarm == renew_place_at {
-                    queue.keep_place(ticket);
-                } else if let Some(result) =
-                    self.grant_by(&queue, ticket, site, queue.gap_ends()).await
-                {
-                    break result;
-                } else {
-                    let last_chance =
-                        self.grant_by(&queue, ticket, site, queue.stop_waiting(ticket)).await;
-                    break last_chance.unwrap_or_else(|| match queue.why_overdue(ticket) {
-                        Some(failure) => Err(failure.harmless(&resource.name)),
-                        None => Err(resource.busy()),
-                    });
-                }
-            }?;
+            let grant = match self.until_deadline(&queue, ticket, allowance).await {
+                Some(result) => result?,
+                None => self.after_deadline(&queue, ticket).await?,
+            };
             self.place = None;
             match grant {
                 Some(grant) => return Ok((queue, grant)),
@@ -164,21 +142,61 @@ impl Attempt<'_> {
         Err(resource.lost("its lease ran out before the grant arrived (use a longer lease)"))
     }
 
-    /// The call's result, unless `deadline` comes first. `Ok(None)` is a grant that came too late to be used.
-    async fn grant_by(
+    /// Waits for as long as the caller allows. Meanwhile it renews a place in a fair queue, which lasts for
+    /// `allowance`, and warns once if the caller waits for a guard of its own.
+    async fn until_deadline(
         &mut self,
-        queue: &Queue,
+        queue: &Arc<Queue>,
         ticket: Ticket,
-        site: CallSite,
-        deadline: Tick,
-    ) -> Option<Result<Option<Grant>>> {
+        allowance: Option<Duration>,
+    ) -> Option<Granted> {
+        let site = CallSite::here(self.wait.location);
+        let mut warn_at = queue.held_by(site).map_or(Tick::NEVER, |_| self.wait.warn_at);
+        loop {
+            let renew_place_at =
+                allowance.map_or(Tick::NEVER, |time| Tick::now() + (time / 3).max(FIRST_ANSWER));
+            let alarm = self.wait.deadline.min(warn_at).min(renew_place_at);
+            if let Some(result) = self.grant_by(queue, ticket, alarm).await {
+                return Some(result);
+            } else if alarm == warn_at {
+                warn_at = Tick::NEVER;
+                if let Some(guard) = queue.held_by(site) {
+                    telemetry::waits_on_itself(
+                        &self.handle.resource,
+                        guard.location,
+                        site.location,
+                    );
+                }
+            } else if alarm == renew_place_at {
+                queue.keep_place(ticket);
+            } else {
+                return None;
+            }
+        }
+    }
+
+    /// A wait must not fail where a try would succeed. So a call that Redis has not answered yet leaves other
+    /// clients their gap, as a try does, and then gets one answer.
+    async fn after_deadline(&mut self, queue: &Arc<Queue>, ticket: Ticket) -> Granted {
+        if let Some(result) = self.grant_by(queue, ticket, queue.gap_ends()).await {
+            return result;
+        }
+        let (answer_by, resource) = (queue.stop_waiting(ticket), &self.handle.resource);
+        self.grant_by(queue, ticket, answer_by).await.unwrap_or_else(|| {
+            let failure = queue.why_overdue(ticket);
+            Err(failure.map_or_else(|| resource.busy(), |failure| failure.harmless(&resource.name)))
+        })
+    }
+
+    /// The call's result, unless `deadline` comes first.
+    async fn grant_by(&mut self, queue: &Queue, ticket: Ticket, deadline: Tick) -> Option<Granted> {
         let Handle { resource, options, .. } = self.handle;
         let is_usable = |grant: &Grant| {
             let is_gone = grant.streak_lost.as_ref().is_some_and(|lost| lost.initialized());
             !is_gone && lease_of(resource, *options, grant).is_valid(Tick::now())
         };
         let granted = poll_fn(|cx| {
-            let was_contended = self.contended;
+            let (site, was_contended) = (CallSite::here(self.wait.location), self.contended);
             let result = queue.poll_grant(ticket, site, &mut self.contended, is_usable, cx);
             if self.contended && !was_contended {
                 telemetry::waiting(resource);

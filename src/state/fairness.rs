@@ -29,12 +29,15 @@ const MEMORY: Duration = Duration::from_millis(500);
 const SLOWEST_ROUND_TRIP: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Default)]
-pub(super) struct Fairness {
+pub(crate) struct Fairness {
     streak_began: Option<Tick>,
     last_release: Tick,
-    /// Callers that do not wait ask from the first time on, and waiters from the second.
-    gap_ends: (Tick, Tick),
-    has_listeners: bool,
+    pub gap_ends_for_waiters: Tick,
+    /// A caller that does not wait leaves only the time to react. Without that, a loop of tries would
+    /// starve the others.
+    pub gap_ends_for_tries: Tick,
+    /// Whether other clients listened at the last release or confirmation.
+    pub has_listeners: bool,
     contended_until: Tick,
     round_trip: Option<Duration>,
 }
@@ -109,12 +112,7 @@ impl Fairness {
             // A writer gets in only when the other readers, too, are done.
             gap += held.min(SLOWEST_ROUND_TRIP * 2);
         }
-        self.gap_ends = (now + self.reaction(), now + gap);
-    }
-
-    /// Notes whether other clients listened at the last release or confirmation.
-    pub fn set_listeners(&mut self, any: bool) {
-        self.has_listeners = any;
+        (self.gap_ends_for_tries, self.gap_ends_for_waiters) = (now + self.reaction(), now + gap);
     }
 
     /// Another client has the lock.
@@ -123,17 +121,8 @@ impl Fairness {
         self.contended_until = now + MEMORY;
     }
 
+    /// Lets the waiters ask as soon as a caller that does not wait may.
     pub fn shorten_gap(&mut self) {
-        self.gap_ends.1 = self.gap_ends.0;
-    }
-
-    pub fn gap_ends_for_waiters(&self) -> Tick {
-        self.gap_ends.1
-    }
-
-    /// A caller that does not wait leaves only the time to react. Without that, a loop of tries would
-    /// starve the others.
-    pub fn gap_ends_for_tries(&self) -> Tick {
-        self.gap_ends.0
+        self.gap_ends_for_waiters = self.gap_ends_for_tries;
     }
 }

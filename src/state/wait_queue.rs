@@ -89,7 +89,7 @@ pub(crate) struct WaitQueue {
     /// When the last refused acquire was sent.
     last_refusal: Tick,
     recheck_at: Tick,
-    fairness: Fairness,
+    pub fairness: Fairness,
 }
 
 fn cost(traits: Traits) -> i64 {
@@ -151,7 +151,7 @@ impl WaitQueue {
         };
         let candidates = [first_asks_at.map(|at| (ticket, at)), self.next_to_pass(first, room)];
         let (ticket, at) = candidates.into_iter().flatten().min_by_key(|&(_, at)| at)?;
-        Some((ticket, at.max(self.fairness.gap_ends_for_waiters())))
+        Some((ticket, at.max(self.fairness.gap_ends_for_waiters)))
     }
 
     /// A request for few permits passes a larger one that does not fit, as in Java. But if the larger
@@ -286,12 +286,6 @@ impl WaitQueue {
         self.last_message = now;
     }
 
-    /// A release or a confirmation has taken `took`, and shown whether other clients listen.
-    pub fn counted_listeners(&mut self, any: bool, took: Duration) {
-        self.fairness.measured(took);
-        self.fairness.set_listeners(any);
-    }
-
     /// Whether a local hold or a refusal has shown the lock to be taken, at or after `since`.
     pub fn was_taken(&self, since: Tick) -> bool {
         self.held >= WHOLE || self.last_refusal >= since
@@ -314,19 +308,6 @@ impl WaitQueue {
     /// The waiter whose acquire has been on its way for longest.
     pub fn first_asking(&self) -> Option<Ticket> {
         self.asking.keys().next().copied()
-    }
-
-    pub fn round_trip(&self) -> Duration {
-        self.fairness.round_trip()
-    }
-
-    pub fn gap_ends_for_tries(&self) -> Tick {
-        self.fairness.gap_ends_for_tries()
-    }
-
-    /// Lets the waiters ask as soon as a caller that does not wait may.
-    pub fn shorten_gap(&mut self) {
-        self.fairness.shorten_gap();
     }
 
     pub fn is_empty(&self) -> bool {

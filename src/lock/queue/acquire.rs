@@ -30,6 +30,9 @@ const RECHECKS_PER_INTERVAL: usize = 500;
 /// Rechecks fall on multiples of this, so that those of many waiters travel together.
 const RECHECK_GRID: Duration = Duration::from_millis(100);
 
+const NOT_ADOPTABLE: &str = "there is no such hold to adopt: it has ended, was adopted, was not left \
+    with `expire_in`, or both reads and writes";
+
 impl Queue {
     /// Adds a call.
     pub fn enqueue(self: &Arc<Self>, waiter: Box<Waiter>) -> Ticket {
@@ -163,7 +166,7 @@ impl Update<'_> {
 
     fn ask_out_of_turn(&mut self, ticket: Ticket) {
         // The waiters' gap is the longer one. Tries that fell into it would starve them.
-        self.state.order.shorten_gap();
+        self.state.order.fairness.shorten_gap();
         self.send_acquires();
         let keeps_readers_out = self.state.order.keeps_readers_out();
         let Some(Waiter { mode, resource, .. }) = self.waiter(ticket) else { return };
@@ -253,7 +256,7 @@ impl Update<'_> {
                 resource.busy()
             }
             Ok(Answer { reply: Reply::Absent, .. }) if matches!(waiter.mode, Mode::Adopt(_)) => {
-                resource.lost("there is no such hold to adopt: it has ended, was adopted, was not left with `expire_in`, or both reads and writes")
+                resource.lost(NOT_ADOPTABLE)
             }
             Ok(Answer { reply: Reply::Absent, .. }) => {
                 resource.lost("the hold that it builds on is gone")

@@ -138,7 +138,7 @@ impl Queue {
 
     /// When a caller that does not wait may ask.
     pub fn gap_ends(&self) -> Tick {
-        self.state.lock().order.gap_ends_for_tries()
+        self.state.lock().order.fairness.gap_ends_for_tries
     }
 
     /// Where the latest local hold was taken, if `waiter`'s task took it.

@@ -96,7 +96,7 @@ impl Update<'_> {
         state.holders += 1;
         let streak_lost = (may_join && state.waiters.len() > 1).then(|| {
             let streak = state.streak.insert(Box::new(RunningStreak {
-                state: Streak::new(sent, now, state.order.round_trip()),
+                state: Streak::new(sent, now, state.order.fairness.round_trip()),
                 resource,
                 field: field.clone(),
                 lost: Arc::default(),
@@ -225,7 +225,7 @@ impl Update<'_> {
         };
         let answered_until = match outcome {
             Ok(Answer { reply: Reply::Done(_), sent, .. }) => {
-                streak.state.confirm(*sent, now, state.order.round_trip());
+                streak.state.confirm(*sent, now, state.order.fairness.round_trip());
                 streak.confirmation = Confirmation::Idle;
                 *sent
             }
@@ -250,8 +250,9 @@ impl Update<'_> {
                 .subscription
                 .as_ref()
                 .map_or(0, |(subscription, _)| subscription.count());
-            let took = self.now - sent;
-            self.state.order.counted_listeners(listeners > own, took);
+            let fairness = &mut self.state.order.fairness;
+            fairness.measured(self.now - sent);
+            fairness.has_listeners = listeners > own;
         }
     }
 }

@@ -21,8 +21,8 @@ fn saturate(
         fairness.granted(traits, at(now), true);
         now += round_trip + hold;
         fairness.released(traits, hold, at(now));
-        let gap = fairness.gap_ends_for_waiters() - at(now);
-        assert!(fairness.gap_ends_for_tries() - at(now) <= round_trip * 2 + ms(1));
+        let gap = fairness.gap_ends_for_waiters - at(now);
+        assert!(fairness.gap_ends_for_tries - at(now) <= round_trip * 2 + ms(1));
         longest = longest.max(now - last_gap);
         if gap > round_trip * 2 {
             (now, free) = (now + gap, free + gap);
@@ -53,7 +53,7 @@ fn another_holder_gets_half_of_the_time_or_more_if_it_is_not_seen_to_listen() {
         for (listens, share) in [(true, 0.35..0.6), (false, 0.6..0.8)] {
             let (_, free) = saturate(PLAIN, round_trip, hold, |fairness, now| {
                 fairness.saw_other_holder(at(now));
-                fairness.set_listeners(listens);
+                fairness.has_listeners = listens;
             });
             assert!(share.contains(&free), "{free}");
         }
@@ -74,7 +74,7 @@ fn a_listener_ends_a_streak_early() {
     let mut fairness = Fairness::default();
     fairness.granted(PLAIN, at(ms(0)), true);
     assert!(!fairness.is_streak_over(PLAIN, at(ms(50))));
-    fairness.set_listeners(true);
+    fairness.has_listeners = true;
     assert!(
         !fairness.is_streak_over(PLAIN, at(ms(7))) && fairness.is_streak_over(PLAIN, at(ms(8)))
     );
