@@ -29,16 +29,16 @@ pub(super) async fn run(
     contacts: Rc<Contacts>,
     connected: watch::Sender<Connected>,
 ) {
-    let (discovery, mut look_after) = (Discovery::default(), router.shared.look_after.subscribe());
+    let discovery = Discovery::default();
     let mut monitor =
         Monitor { router: &router, contacts: &contacts, discovery, deployment: 0, connected };
     loop {
-        // A round can take seconds while some server hangs. A request that needs a later look than this
-        // round's cannot wait for both.
-        let began = Tick::now();
+        // A round can take seconds while some server hangs. A request that needs a new look cannot wait for
+        // the old one as well.
         tokio::select! {
+            biased;
+            () = router.shared.look_now.notified() => {}
             () = monitor.round() => {}
-            _ = look_after.wait_for(|&after| after >= began) => {}
         }
     }
 }
@@ -88,6 +88,7 @@ impl Monitor<'_> {
     /// Finds the masters, and tells each node whether it is confirmed as one.
     async fn look(&mut self) -> Result<(), Failure> {
         let began = Tick::now();
+        self.router.shared.look_began.set(began);
         let found = self.find_masters().await;
         if let Err(failure) = &found {
             tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
@@ -95,7 +96,7 @@ impl Monitor<'_> {
         }
         for node in self.router.nodes() {
             let is_master = found.is_ok() && node.master.borrow().confirmed;
-            node.change_replicas(|replicas| replicas.looked(began, is_master, Tick::now()));
+            node.change_replicas(|replicas| replicas.looked(began, is_master));
         }
         found
     }

@@ -39,8 +39,10 @@ pub(super) struct Shared {
     pub retries: mpsc::UnboundedSender<(Item, Destination)>,
     /// Has the monitor look at the topology soon.
     pub check_topology: Notify,
-    /// A request waits for a look that begins after this time. The monitor gives up an older one.
-    pub look_after: watch::Sender<Tick>,
+    /// Has the monitor drop what it is doing and look at once.
+    pub look_now: Notify,
+    /// When the monitor's latest look began.
+    pub look_began: Cell<Tick>,
     /// Tells the holders that a server may lack their holds.
     pub server_changed: Arc<Notify>,
     /// The number of the last batch. It rises over all connections, since tombstones compare it.
@@ -247,10 +249,13 @@ impl Node {
         self.replicas.borrow().awaits_look_after()
     }
 
-    /// Has the monitor begin the look that the last count awaits, if it awaits one.
+    /// Has the monitor begin the look that the last count awaits, unless that has begun. Returns the time of
+    /// the count, or `None` if none awaits a look.
     pub fn ask_for_look(&self) -> Option<Tick> {
         let counted = self.awaits_look_after()?;
-        self.shared.look_after.send_modify(|after| *after = counted.max(*after));
+        if counted >= self.shared.look_began.get() {
+            self.shared.look_now.notify_one();
+        }
         Some(counted)
     }
 

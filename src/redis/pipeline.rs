@@ -320,8 +320,10 @@ impl<'a> Pipeline<'a> {
         };
         node.change_replicas(|replicas| replicas.waited(wanted, count, Tick::now()));
         if count == 0 {
-            node.shared.check_topology.notify_one();
-            node.ask_for_look();
+            // It is sent again without waiting for the look. A node that was never counted awaits none.
+            if node.ask_for_look().is_none() {
+                node.shared.check_topology.notify_one();
+            }
             return false;
         } else if count < wanted {
             node.settle_replicas().await;

@@ -138,7 +138,7 @@ impl Replicas {
 
     /// A look at the topology that `began` then has ended. `is_master` is whether all who can be asked
     /// agree that this is the master.
-    pub fn looked(&mut self, began: Tick, is_master: bool, now: Tick) {
+    pub fn looked(&mut self, began: Tick, is_master: bool) {
         let shortfall = self.shortfall.take_if(|shortfall| shortfall.at < began);
         if !is_master {
             // One of the replicas that have left may be the master by now.
@@ -152,7 +152,7 @@ impl Replicas {
                 _ if found > 0 => Set::InSync(found),
                 Set::Unknown | Set::Alone => Set::Alone,
                 Set::InSync(_) | Set::Emptied { master_since: None } => {
-                    Set::Emptied { master_since: Some(now) }
+                    Set::Emptied { master_since: Some(began) }
                 }
                 Set::Emptied { master_since: Some(since) }
                     if began - since < CONFIRM_MASTER_FOR =>

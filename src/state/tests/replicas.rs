@@ -11,7 +11,7 @@ fn offsets(master: u64, replicas: &[u64]) -> Report {
 fn round(replicas: &mut Replicas, report: &Report, is_master: bool, time: u64) {
     let (reported, began) = (at(ms(time)), at(ms(time)) + Duration::from_nanos(1));
     replicas.reported(report, reported);
-    replicas.looked(began, is_master, began);
+    replicas.looked(began, is_master);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn only_a_look_that_began_after_a_count_lets_it_lower_what_is_required() {
                     None
                 }
                 _ => {
-                    replicas.looked(at(ms(look_began)), is_master, at(ms(now)));
+                    replicas.looked(at(ms(look_began)), is_master);
                     Some(std::mem::replace(&mut look_began, now)).filter(|_| is_master)
                 }
             };
@@ -76,7 +76,7 @@ fn a_replica_that_answers_again_before_the_look_stays_required() {
     round(&mut replicas, &offsets(10, &[10, 10]), true, 0);
     replicas.waited(2, 1, at(ms(1000)));
     replicas.waited(2, 2, at(ms(1100)));
-    replicas.looked(at(ms(1001)), true, at(ms(2000)));
+    replicas.looked(at(ms(1001)), true);
     assert_eq!(replicas.required(), 2);
 }
 
@@ -84,7 +84,7 @@ fn a_replica_that_answers_again_before_the_look_stays_required() {
 fn a_missed_wait_does_not_stand_in_for_the_first_report() {
     let mut replicas = Replicas::default();
     replicas.waited(1, 0, at(ms(0)));
-    replicas.looked(at(ms(1)), true, at(ms(2)));
+    replicas.looked(at(ms(1)), true);
     assert_eq!(replicas.required(), 1);
 }
 
