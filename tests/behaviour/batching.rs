@@ -37,11 +37,11 @@ async fn operations_that_are_ready_together_share_calls_and_acknowledgements() {
     eventually_async("a cycle takes few calls", async || {
         let before = counts();
         cycle().await;
-        (calls, waits) = (counts().0 - before.0, counts().1 - before.1);
+        (calls, waits) = (counts().0 - before.0 + 4, counts().1 - before.1);
         calls <= 2 * LOCKS / 10
     })
     .await;
-    assert!((1..=calls + 4).contains(&waits), "{waits} WAITs for {calls} calls");
+    assert!((1..=calls).contains(&waits), "{waits} WAITs for {calls} calls");
 }
 
 #[tokio::test]

@@ -7,7 +7,8 @@ use redisson_lock::{Client, Error, Guard};
 use testkit::{Deployment, Keyless, Routing, eventually_async, key_slot};
 
 use crate::rig::{
-    assert_fails, await_renewal, config, connect, connect_leasing, hold_as_java, secs,
+    assert_cleared, assert_fails, await_renewal, config, connect, connect_leasing, hold_as_java,
+    secs,
 };
 use crate::workout;
 
@@ -29,8 +30,9 @@ macro_rules! behind {
             #[tokio::test]
             async fn holds_stay_on_their_own_servers() {
                 let redis = start();
-let client = connect_leasing(&redis.url(), secs(4)).await;
-taken_renewed_and_released_in_place(&redis, &client).await;
+                let client = connect_leasing(&redis.url(), secs(4)).await;
+                taken_renewed_and_released_in_place(&redis, &client).await;
+                assert_cleared(&redis, "job:").await;
             }
 
             #[tokio::test]
