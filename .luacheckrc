@@ -8,7 +8,7 @@ files['lua/prelude.lua'] = { ignore = { '211' } }
 local prelude = {
   'ABSENT', 'MOVING', 'BUSY', 'CHANGED', 'INVALID', 'LIST', 'publish', 'announce_permits', 'text', 'now', 'is_moving',
   'unless_wrong_type', 'foreign', 'expect_type', 'raise_ttl', 'take', 'holds', 'lock_mode', 'obstacle',
-  'holders', 'rename', 'is_group', 'read_number', 'once', 'run',
+  'holders', 'rename', 'is_group', 'read_number', 'read_receipt', 'once', 'run',
 }
 for _, name in ipairs(prelude) do
   table.insert(read_globals, name)

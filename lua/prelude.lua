@@ -188,6 +188,11 @@ local function read_number(k)
   return value + 0, value
 end
 
+-- The serial and the reply in the receipt KEYS[r]. An absent one has the serial '0'.
+local function read_receipt(r)
+  return string.match(redis.call('get', KEYS[r]) or '0 ', '^(%d+) (.*)$')
+end
+
 -- Makes an operation that runs `apply` at most once, however often the request is sent. A request to a
 -- semaphore or latch has no owner by which to know a second copy, so it leaves a receipt in
 -- KEYS[k + offset]: `<serial> <reply>`. A client lends a receipt key to one request at a time, and its
@@ -196,7 +201,7 @@ end
 local function once(offset, apply)
   return function(k, serial, ...)
     local receipt_ms = '120000' -- twice as long as a client retries
-    local seen, reply = string.match(redis.call('get', KEYS[k + offset]) or '0 ', '^(%d+) (.*)$')
+    local seen, reply = read_receipt(k + offset)
     if seen == serial then
       redis.call('pexpire', KEYS[k + offset], receipt_ms)
       return reply

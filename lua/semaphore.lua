@@ -25,8 +25,7 @@ semaphore.release = once(1, add)
 
 -- Gives back what the unanswered acquire with the serial `acquire` took, if it ran. Reply: as release.
 semaphore.withdraw = once(1, function(k, permits, acquire, channel)
-  local last_serial = string.match(redis.call('get', KEYS[k + 1]) or '', '^%d+')
-  return last_serial == acquire and add(k, permits, channel) or 0
+  return read_receipt(k + 1) == acquire and add(k, permits, channel) or 0
 end)
 
 -- Reply: 1, or 0 if the semaphore is absent.

@@ -89,6 +89,7 @@ impl Handle {
         let mut attempt = Attempt {
             handle: self,
             wait,
+            site: CallSite::here(wait.location),
             started: Tick::now(),
             place: None,
             contended: false,
@@ -106,6 +107,7 @@ type Granted = Result<Option<Grant>>;
 struct Attempt<'a> {
     handle: &'a Handle,
     wait: Wait,
+    site: CallSite,
     started: Tick,
     /// Set while it has an entry in the queue.
     place: Option<(Arc<Queue>, Ticket)>,
@@ -150,7 +152,7 @@ impl Attempt<'_> {
         ticket: Ticket,
         allowance: Option<Duration>,
     ) -> Option<Granted> {
-        let site = CallSite::here(self.wait.location);
+        let (resource, site) = (&self.handle.resource, self.site);
         let mut warn_at = queue.held_by(site).map_or(Tick::NEVER, |_| self.wait.warn_at);
         loop {
             let renew_place_at =
@@ -161,11 +163,7 @@ impl Attempt<'_> {
             } else if alarm == warn_at {
                 warn_at = Tick::NEVER;
                 if let Some(guard) = queue.held_by(site) {
-                    telemetry::waits_on_itself(
-                        &self.handle.resource,
-                        guard.location,
-                        site.location,
-                    );
+                    telemetry::waits_on_itself(resource, guard.location, site.location);
                 }
             } else if alarm == renew_place_at {
                 queue.keep_place(ticket);
@@ -196,8 +194,8 @@ impl Attempt<'_> {
             !is_gone && lease_of(resource, *options, grant).is_valid(Tick::now())
         };
         let granted = poll_fn(|cx| {
-            let (site, was_contended) = (CallSite::here(self.wait.location), self.contended);
-            let result = queue.poll_grant(ticket, site, &mut self.contended, is_usable, cx);
+            let was_contended = self.contended;
+            let result = queue.poll_grant(ticket, self.site, &mut self.contended, is_usable, cx);
             if self.contended && !was_contended {
                 telemetry::waiting(resource);
             }

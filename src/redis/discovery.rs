@@ -74,8 +74,9 @@ struct SentinelView {
 
 #[derive(Default)]
 pub(super) struct Discovery {
-    /// Rises each time that the configured addresses turn out to lead to another deployment.
-    pub deployment: u64,
+    /// Set when the configured addresses turn out to lead to another deployment. The monitor clears it as it
+    /// gives the router that deployment's masters.
+    pub has_moved: bool,
     ids: Rc<HashSet<String>>,
     /// The sentinels or cluster nodes that the deployment tells of.
     pub learned: BTreeSet<Address>,
@@ -234,7 +235,7 @@ impl Discovery {
         opinions.sort_by_key(|opinion| std::cmp::Reverse(opinion.epoch));
         if let Some(seed) = self.other_deployment(seeds, &opinions) {
             *self = Self {
-                deployment: self.deployment + u64::from(!self.ids.is_empty()),
+                has_moved: self.has_moved || !self.ids.is_empty(),
                 ids: Rc::new(seed.ids.clone()),
                 ..Self::default()
             };

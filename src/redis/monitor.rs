@@ -30,8 +30,7 @@ pub(super) async fn run(
     connected: watch::Sender<Connected>,
 ) {
     let discovery = Discovery::default();
-    let mut monitor =
-        Monitor { router: &router, contacts: &contacts, discovery, deployment: 0, connected };
+    let mut monitor = Monitor { router: &router, contacts: &contacts, discovery, connected };
     loop {
         // A round can take seconds while some server hangs. A request that needs a new look cannot wait for
         // the old one as well.
@@ -47,8 +46,6 @@ struct Monitor<'a> {
     router: &'a Router,
     contacts: &'a Contacts,
     discovery: Discovery,
-    /// The [deployment](Discovery::deployment) whose masters the router has.
-    deployment: u64,
     connected: watch::Sender<Connected>,
 }
 
@@ -75,7 +72,7 @@ impl Monitor<'_> {
         // Nothing can be granted in any of these cases, so the next look should not wait.
         if !self.any_node(Node::is_confirming_master) && self.connected.borrow().is_some() {
             let interval = self.contacts.connector.config.scan_interval;
-            let has_master = self.any_node(|_| true);
+            let has_master = !self.router.nodes().is_empty();
             let interval = if has_master { interval } else { interval.min(PAUSE * 5) };
             let _ = timeout(interval, self.router.shared.check_topology.notified()).await;
         }
@@ -103,8 +100,7 @@ impl Monitor<'_> {
 
     async fn find_masters(&mut self) -> Result<(), Failure> {
         let masters = self.discovery.masters(self.contacts).await?;
-        self.router.set_masters(masters, self.discovery.deployment == self.deployment);
-        self.deployment = self.discovery.deployment;
+        self.router.set_masters(masters, !std::mem::take(&mut self.discovery.has_moved));
         let (nodes, configured) =
             (self.router.nodes(), self.contacts.connector.config.topology.addresses());
         let masters = nodes.iter().map(|node| &node.address);
@@ -120,18 +116,20 @@ impl Monitor<'_> {
         let (contacts, limit) = (self.contacts, self.contacts.connector.monitoring_timeout());
         let count = async |node: Rc<Node>| {
             let status = node.status.borrow().clone();
-            if let Status::Connecting = status {
-                return;
-            } else if let Status::Up = status {
-                let ask = async |server: &Connection| node.ask_role(server, limit).await;
-                let role = contacts.node(&node.address, ask).await;
-                if role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {
-                    return;
+            match status {
+                // It is counted as its first connection is checked.
+                Status::Connecting => {}
+                Status::Down(_) | Status::Retired => node.change_replicas(Replicas::unreported),
+                Status::Up => {
+                    let ask = async |server: &Connection| node.ask_role(server, limit).await;
+                    let role = contacts.node(&node.address, ask).await;
+                    if !role.is_ok_and(|role| role.is_none_or(|role| node.count_replicas(role))) {
+                        node.change_replicas(Replicas::unreported);
+                        // Behind a proxy, a new connection may lead to the new master.
+                        contacts.retain(|address| *address != node.address);
+                    }
                 }
-                // Behind a proxy, a new connection may lead to the new master.
-                contacts.retain(|address| *address != node.address);
             }
-            node.change_replicas(Replicas::unreported);
         };
         join_all(self.router.nodes().into_iter().map(count)).await;
     }
