@@ -47,6 +47,7 @@ type Unanswered = Mutex<Option<HashMap<String, oneshot::Sender<Outcome>>>>;
 pub struct Peer(Arc<Jvm>);
 
 struct Jvm {
+    version: Redisson,
     process: Mutex<Child>,
     unanswered: Arc<Unanswered>,
 }
@@ -65,7 +66,7 @@ impl Peer {
             .unwrap_or_else(|error| panic!("{error}"));
         let replies = BufReader::new(process.stdout.take().expect("stdout is piped"));
         let unanswered = Arc::new(Mutex::new(Some(HashMap::new())));
-        let jvm = Jvm { process: Mutex::new(process), unanswered: unanswered.clone() };
+        let jvm = Jvm { version, process: Mutex::new(process), unanswered: unanswered.clone() };
         thread::spawn(move || deliver(replies, &unanswered));
         Self(Arc::new(jvm))
     }
@@ -84,7 +85,14 @@ impl Peer {
 
     /// Like [`connect`](Self::connect), but returns the exception.
     pub async fn try_connect(&self, target: &str, settings: &[&str]) -> Result<JavaClient, String> {
-        self.try_make(&[&["connect", target], settings].concat()).await.map(JavaClient)
+        let mut request = [&["connect", target], settings].concat();
+        if self.0.version == Redisson::V3_11 {
+            // This version starts a hold's renewal on a Netty thread, after `lock()` has returned.
+            // If another one handles the reply to `unlock()` meanwhile, that call never returns
+            // (Redisson issue 2355). A single thread handles the two in order.
+            request.push("nettyThreads=1");
+        }
+        self.try_make(&request).await.map(JavaClient)
     }
 
     /// A `multi` or `red` lock over locks of this JVM.
@@ -165,7 +173,8 @@ impl JavaThread {
             // If the JVM has ended, the reply says so.
             let _ = stdin.write_all(line.as_bytes());
         }
-        Reply { request: request.join(" "), answer, early: None }
+        let (peer, thread) = (self.peer.clone(), self.name.clone());
+        Reply { peer, thread, request: request.join(" "), answer, early: None }
     }
 }
 
@@ -267,6 +276,9 @@ impl JavaObject {
 
 /// The answer to a call that has been started.
 pub struct Reply {
+    peer: Peer,
+    /// The name of the Java thread that makes the call.
+    thread: String,
     request: String,
     answer: oneshot::Receiver<Outcome>,
     early: Option<Outcome>,
@@ -293,7 +305,11 @@ impl Reply {
         match tokio::time::timeout(PATIENCE, self.answer).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => panic!("the JVM ended during `{}`", self.request),
-            Err(_) => panic!("Java did not finish `{}` in {PATIENCE:?}", self.request),
+            Err(_) => {
+                let asked = JavaThread::new(&self.peer).send(&["stack", &self.thread]);
+                let stack = tokio::time::timeout(PATIENCE, asked.answer).await;
+                panic!("Java did not finish `{}` in {PATIENCE:?}: {stack:?}", self.request)
+            }
         }
     }
 

@@ -64,6 +64,7 @@ public final class Peer {
             case "count" -> count(client(args[0]).getBucket(args[1]), objects.get(args[2]), Integer.parseInt(args[3]));
             case "thread-id" -> Calls.call(Thread.currentThread(), "getId");
             case "asleep" -> isAsleep(workers.get(args[0]));
+            case "stack" -> Arrays.toString(workers.get(args[0]).getStackTrace());
             case "end-thread" -> threads.remove(thread).shutdownNow().size();
             default -> {
                 objects.put(id, make(verb, args));
