@@ -9,6 +9,7 @@ mod multi_locks;
 mod pool;
 mod proxies;
 mod reconnects;
+mod replaced_masters;
 mod replicas;
 #[path = "../rig/mod.rs"]
 mod rig;

@@ -4,9 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
 use redisson_lock::{Client, Guard, Result};
-use testkit::{
-    Deployment, Fault, Gateway, Options, Relay, Server, Topology, eventually, eventually_async,
-};
+use testkit::{Deployment, Gateway, Options, Server, Topology, eventually, eventually_async};
 
 use crate::rig::{config, connect, connect_leasing, connect_with, ms, secs};
 use crate::setup::{assert_kept, await_grant, fill, link_to, loading_slowly};
@@ -154,52 +152,6 @@ async fn calls_do_not_queue_behind_each_others_wait_for_a_distant_replica() {
     let (fastest, median) = (calls[0].0, calls[calls.len() / 2].0);
     assert!(fastest >= TRIP, "a grant came after {fastest:?}, before the replica could answer");
     assert!(median < TRIP * 3, "half of the calls took {median:?} or more");
-}
-
-/// The replica may have been promoted since the sentinels were asked, as when the client was paused.
-#[tokio::test]
-async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_that() {
-    let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
-    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
-    let promoted = redis.replicas_of("")[0];
-    let client = connect_with(config(&relay.url()).with_replica_ack_timeout(ms(200))).await;
-    let (looks, waits) = (relay.watch(&["SENTINEL", "MASTER"]), relay.watch(&["WAIT", "2"]));
-    eventually_async("both replicas are awaited, and the client has looked again", async || {
-        client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
-        waits.is_sprung() && looks.is_sprung()
-    })
-    .await;
-
-    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
-    eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
-    redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
-    promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
-    eventually("the master has one left", || master.info("connected_slaves").unwrap() == "1");
-    count.deliver();
-    let result = tokio::time::timeout(secs(5), client.get_lock("job").lock()).await;
-    assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
-}
-
-/// The same before the client's first count, which then finds a master without replicas.
-#[tokio::test]
-async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
-    let redis = Deployment::sentinel();
-    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
-    let promoted = redis.replicas_of("")[0];
-    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
-    let locking = async {
-        let client = Client::connect(&relay.url()).await?;
-        client.get_lock("job").try_lock().await
-    };
-    let failing_over = async {
-        eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
-        redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
-        promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
-        eventually("the master has none left", || master.info("connected_slaves").unwrap() == "0");
-        count.deliver();
-    };
-    let (result, ()) = tokio::join!(locking, failing_over);
-    assert!(result.is_err(), "granted on a master that may have been replaced");
 }
 
 /// Grants resume within seconds after `fail` has hit the only replica, and a holder keeps its lock.

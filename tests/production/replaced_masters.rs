@@ -1,0 +1,90 @@
+//! A master that lacks a replica may have been replaced by it. It grants without that replica only once
+//! others have confirmed that it is still the master.
+
+use redisson_lock::{Client, Error};
+use testkit::{
+    Deployment, Fault, Options, Partition, Relay, Server, Topology, eventually, eventually_async,
+};
+
+use crate::rig::{config, connect_with, hold_as_java, ms, secs};
+
+/// The replica may have been promoted since the sentinels were asked, as when the client was paused.
+#[tokio::test]
+async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_that() {
+    let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
+    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
+    let promoted = redis.replicas_of("")[0];
+    let client = connect_with(config(&relay.url()).with_replica_ack_timeout(ms(200))).await;
+    let (looks, waits) = (relay.watch(&["SENTINEL", "MASTER"]), relay.watch(&["WAIT", "2"]));
+    eventually_async("both replicas are awaited, and the client has looked again", async || {
+        client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
+        waits.is_sprung() && looks.is_sprung()
+    })
+    .await;
+
+    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
+    eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
+    redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
+    promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+    eventually("the master has one left", || master.info("connected_slaves").unwrap() == "1");
+    count.deliver();
+    let result = tokio::time::timeout(secs(5), client.get_lock("job").lock()).await;
+    assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
+}
+
+/// The same before the client's first count, which then finds a master without replicas.
+#[tokio::test]
+async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
+    let redis = Deployment::sentinel();
+    let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
+    let promoted = redis.replicas_of("")[0];
+    let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
+    let locking = async {
+        let client = Client::connect(&relay.url()).await?;
+        client.get_lock("job").try_lock().await
+    };
+    let failing_over = async {
+        eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
+        redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
+        promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+        eventually("the master has none left", || master.info("connected_slaves").unwrap() == "0");
+        count.deliver();
+    };
+    let (result, ()) = tokio::join!(locking, failing_over);
+    assert!(result.is_err(), "granted on a master that may have been replaced");
+}
+
+/// The shard fails over twice while the client is idle. Its first master has heard only of the second.
+#[tokio::test]
+async fn a_cluster_node_does_not_grant_alone_on_the_word_of_a_redirect() {
+    let options = Options::new().partitionable().failure_timeout(secs(600));
+    let redis = Deployment::start(Topology::Cluster { replicas: 2 }, &options);
+    let client = connect_with(config(&redis.url()).with_scan_interval(secs(600))).await;
+    client.get_lock("{job}warm").lock().await.unwrap().unlock().await.unwrap();
+
+    let (first, replicas) = (redis.master_of("job"), redis.replicas_of("job"));
+    let second = redis.failover("job");
+    let third = replicas.into_iter().find(|node| node.port() != second.port()).unwrap();
+    let is_outdated = |node: &&Server| [first.port(), second.port()].contains(&node.port());
+    let others: Vec<_> = redis.nodes().iter().filter(|node| !is_outdated(node)).collect();
+    let redirects = |from: &Server, to: &Server| {
+        format!("{:?}", from.try_cmd(&["DEL", "job"])).contains(&to.addr().to_string())
+    };
+    eventually("the failover is known", || redirects(first, second) && redirects(third, second));
+    let _cut_off =
+        [Partition::between(&[first, second], &others), Partition::between(&[first], &[second])];
+    second.cmd(&["CLIENT", "KILL", "TYPE", "replica"]);
+    third.cmd(&["CLUSTER", "FAILOVER", "TAKEOVER"]);
+    eventually("the others know the third master", || {
+        others.iter().all(|node| node.port() == third.port() || redirects(node, third))
+    });
+    hold_as_java(third, "job");
+
+    let (lock, waits) = (client.get_lock("job"), second.calls("wait"));
+    eventually_async("the client finds Java's hold", async || {
+        let error = lock.try_lock().await.expect_err("granted on a master that was replaced");
+        matches!(error, Error::Busy { .. })
+    })
+    .await;
+    assert!(second.calls("wait") > waits, "the client never tried the second master");
+}
