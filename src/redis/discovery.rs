@@ -36,6 +36,9 @@ pub(super) struct Master {
     /// Only a cluster can say that it has none.
     pub may_have_replicas: bool,
     pub identity: Identity,
+    /// In a list of nodes, another one that calls itself master. Redisson then changes between the two
+    /// at each scan, so a lock on either excludes nobody.
+    pub rival: Option<Address>,
 }
 
 /// How a new connection tells that the server at an address is still the one that is meant.
@@ -50,7 +53,14 @@ pub(super) enum Identity {
 
 impl Master {
     pub fn at(address: Address, confirmed: bool, identity: Identity) -> Self {
-        Self { address, slots: Vec::new(), confirmed, may_have_replicas: true, identity }
+        Self {
+            address,
+            slots: Vec::new(),
+            confirmed,
+            may_have_replicas: true,
+            identity,
+            rival: None,
+        }
     }
 }
 
@@ -111,7 +121,7 @@ impl Discovery {
         })
     }
 
-    /// Of two that call themselves master, the one that replicas follow is believed.
+    /// Finds the one node in a list that calls itself master.
     async fn replicated(
         &mut self,
         contacts: &Contacts,
@@ -129,19 +139,19 @@ impl Discovery {
             let socket = || format!("{ip:?} {:?}", address.port());
             role.is_master && seen.insert(role.replication_id.clone().unwrap_or_else(socket))
         });
-        let followed = masters.iter().filter(|(.., role)| role.replica_count() > 0);
-        let (address, confirmed) = match (&masters[..], &followed.collect::<Vec<_>>()[..]) {
-            ([(only, ..)], _) | (_, &[(only, ..)]) => (only, true),
-            ([], _) => {
-                return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master"));
+        let (address, rival) = match &masters[..] {
+            [] => return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master")),
+            [(only, ..)] => (only, None),
+            [(ours, ..), (other, ..), ..] if Some(ours) == self.master.as_ref() => {
+                (ours, Some(other.clone()))
             }
-            ([(first, ..), ..], _) if Some(first) == self.master.as_ref() => (first, false),
             _ => {
                 return Err(Failure::new(Fault::Refused, "more than one of the nodes is a master"));
             }
         };
         self.master = Some(address.clone());
-        Ok(Master::at(address.clone(), confirmed, Identity::Any))
+        let master = Master::at(address.clone(), rival.is_none(), Identity::Any);
+        Ok(Master { rival, ..master })
     }
 
     async fn sentinel(
@@ -205,6 +215,7 @@ impl Discovery {
                     && others.all(|other| other.view.shards.contains_key(address)),
                 may_have_replicas: shard.has_replicas,
                 identity: Identity::Cluster(self.ids.clone()),
+                rival: None,
             }
         });
         Ok(masters.collect())

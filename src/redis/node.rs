@@ -20,10 +20,9 @@ use super::{
     connection::{Connection, Connector},
     discovery::{Identity, Master},
     failure::{Failure, Fault},
-    frame::field,
     request::Route,
     send_queue::SendQueue,
-    server::{Role, Slots, info},
+    server::{Role, Slots, run_id},
 };
 use crate::{
     clock::Tick,
@@ -61,7 +60,7 @@ pub(super) enum Destination {
 pub(super) struct Node {
     pub shared: Rc<Shared>,
     pub address: Address,
-    pub master: RefCell<Master>,
+    pub master: watch::Sender<Master>,
     queues: [SendQueue; 2],
     pub channels: Channels,
     pub status: watch::Sender<Status>,
@@ -127,7 +126,7 @@ impl Node {
         Rc::new(Self {
             shared,
             address: master.address.clone(),
-            master: master.into(),
+            master: watch::Sender::new(master),
             queues: Default::default(),
             channels: Channels::default(),
             status: watch::Sender::new(Status::Connecting),
@@ -171,6 +170,20 @@ impl Node {
         }
     }
 
+    /// Runs `task` unless the master has a [rival](Master::rival), and until it gets one.
+    pub async fn until_rival<T>(&self, task: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut master = self.master.subscribe();
+        let rival = async { master.wait_for(|it| it.rival.is_some()).await.ok()?.rival.clone() };
+        tokio::select! {
+            biased;
+            Some(rival) = rival => {
+                let cause = format_args!("{rival} is a master too; make one of the two a replica");
+                Err(Failure::unreachable(&self.address, cause))
+            }
+            output = task => Ok(output),
+        }
+    }
+
     /// The connection for commands has failed.
     pub fn set_down(&self, failure: Failure) {
         let was_up = matches!(self.status.send_replace(Status::Down(failure.clone())), Status::Up);
@@ -194,8 +207,7 @@ impl Node {
         let identity = self.master.borrow().identity.clone();
         let is_meant = match identity {
             Identity::Any => true,
-            Identity::RunId(id) => field(&info(server, "server", limit).await?, "run_id")
-                .is_none_or(|found| found == id),
+            Identity::RunId(id) => run_id(server, limit).await?.is_none_or(|found| found == id),
             Identity::Cluster(ids) => match Slots::ask(server, self.config(), limit).await {
                 Ok(slots) => !slots.ids.is_disjoint(&ids) || slots.ids == *ids,
                 Err(failure) => return Err(Failure::new(Fault::Unreachable, failure.cause)),

@@ -26,7 +26,7 @@ pub(super) async fn run(node: Rc<Node>, route: Route) {
     let queue = node.queue(route);
     let session = async || {
         let opened = tokio::select! {
-            opened = open(&node, route) => opened,
+            opened = node.until_rival(open(&node, route)) => opened.and_then(|opened| opened),
             never = expire_queued(queue) => match never {},
         };
         // A refused login is final. After any other refusal, the next connection may do.
@@ -36,7 +36,8 @@ pub(super) async fn run(node: Rc<Node>, route: Route) {
                 if route == Route::Commands {
                     node.set_up(is_master);
                 }
-                serve(&node, route, first).await
+                let served = node.until_rival(serve(&node, route, first)).await;
+                served.unwrap_or_else(|failure| (failure, true))
             }
             Err(failure) => (failure, false),
         };

@@ -165,7 +165,7 @@ impl Router {
                 old.nodes.iter().find(|node| same_deployment && node.address == master.address);
             table.nodes.push(match known {
                 Some(node) => {
-                    node.master.replace(master);
+                    node.master.send_replace(master);
                     node.clone()
                 }
                 None => self.start_node(master, !old.nodes.is_empty()),

@@ -33,6 +33,18 @@ pub(super) async fn info(
     }
 }
 
+/// `None` if the server does not tell. An error that may pass is no reason to go on without it.
+pub(super) async fn run_id(
+    server: &Connection,
+    limit: Duration,
+) -> Result<Option<String>, Failure> {
+    match server.ask("INFO", ["server"], limit).await {
+        Ok(info) => Ok(text(&info).and_then(|info| field(&info, "run_id").map(str::to_owned))),
+        Err(failure) if failure.is_unavailable() => Ok(None),
+        Err(failure) => Err(Failure::new(Fault::Unreachable, failure.cause)),
+    }
+}
+
 /// The policy in `INFO memory`, if it can evict a lock. Locks have a TTL, so the `volatile-` ones can.
 pub(crate) fn eviction_policy(info: &str) -> Option<&str> {
     let has_limit = field(info, "maxmemory").is_some_and(|bytes| bytes != "0");
@@ -48,14 +60,6 @@ pub(super) struct Role {
 }
 
 impl Role {
-    pub fn replica_count(&self) -> u32 {
-        match &self.replicas {
-            Ok(Report::Offsets { replicas, .. }) => replicas.len() as u32,
-            Ok(Report::Answered { count, .. }) => *count,
-            Err(_) => 0,
-        }
-    }
-
     pub async fn ask(server: &Connection, limit: Duration) -> Result<Self, Failure> {
         let info = info(server, "replication", limit).await?;
         if let Some(role) = field(&info, "role") {

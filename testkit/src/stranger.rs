@@ -11,14 +11,19 @@ pub fn server(dead: &Server) -> Server {
 
 /// A cluster of one node on the port of `dead`, which serves every slot at this config `epoch`.
 pub fn cluster(dead: &Server, epoch: u32) -> Server {
-    let (mut options, bus) = (Options::new().config("cluster-enabled yes"), Port::reserve());
+    cluster_with(dead, Options::new(), epoch)
+}
+
+/// As [`cluster`]. With [`Options::second_ip`], the port's other server need not be dead.
+pub fn cluster_with(dead: &Server, options: Options, epoch: u32) -> Server {
+    let (mut options, bus) = (options.config("cluster-enabled yes"), Port::reserve());
     // Peers that met a stranger on the dead node's bus port would stop announcing its address
     // before a client got there. Redis 6 cannot move that port.
     if Server::start().version() >= (7, 0) {
         options = options.config(format!("cluster-port {}", bus.number()));
     }
     let node = Server::on_port_of(dead, &options);
-    node.cmd(&["CONFIG", "SET", "cluster-announce-ip", &dead.addr().ip().to_string()]);
+    node.cmd(&["CONFIG", "SET", "cluster-announce-ip", &node.addr().ip().to_string()]);
     node.cmd(&["CLUSTER", "SET-CONFIG-EPOCH", &epoch.to_string()]);
     let slots: Vec<String> = (0..16_384).map(|slot: u16| slot.to_string()).collect();
     let slots: Vec<&str> = slots.iter().map(String::as_str).collect();
@@ -31,6 +36,11 @@ pub fn cluster(dead: &Server, epoch: u32) -> Server {
 
 /// A sentinel on the port of `dead`, which has `master` under the usual name at this config `epoch`.
 pub fn sentinel(dead: &Server, master: &Server, epoch: u32) -> Server {
+    sentinel_with(dead, &Options::new(), master, epoch)
+}
+
+/// As [`sentinel`]. With [`Options::second_ip`], the port's other server need not be dead.
+pub fn sentinel_with(dead: &Server, options: &Options, master: &Server, epoch: u32) -> Server {
     let (ip, port) = (master.addr().ip(), master.port());
     let config = [
         format!("sentinel monitor {SENTINEL_SERVICE} {ip} {port} 1"),
@@ -42,5 +52,5 @@ pub fn sentinel(dead: &Server, master: &Server, epoch: u32) -> Server {
         // would merge, and the peers themselves would switch to `master`.
         "rename-command PUBLISH \"\"".to_owned(),
     ];
-    Server::launch(&Options::new(), dead.reservation(), &config, true)
+    Server::launch(options, dead.reservation(), &config, true)
 }

@@ -20,7 +20,7 @@ fn each_topology_is_read() {
         ),
         (
             "masterSlaveServersConfig: {slaveAddresses: ['redis://b:2'], masterAddress: 'redis://a:1', database: 2}",
-            "redis-replicated://a:1/2?node=b:2",
+            "redis://a:1/2",
         ),
         (
             "replicatedServersConfig: {nodeAddresses: ['redis://a:1', 'redis://b:2']}",

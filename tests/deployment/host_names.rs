@@ -5,9 +5,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use redisson_lock::{Client, Error};
-use testkit::{Options, Server, eventually_async};
+use testkit::{Deployment, Options, SENTINEL_SERVICE, Server, eventually_async, stranger};
 use tokio::sync::watch;
 
+use crate::cluster::unreplicated;
 use crate::rig::{assert_fails, config, connect_with, hold_as_java, ms, secs, soon};
 
 /// Two unrelated servers with one port, and a client whose host name first leads to `old`.
@@ -109,4 +110,43 @@ async fn a_failed_or_empty_look_up_changes_nothing() {
 async fn an_address_that_stays_in_the_answer_is_kept() {
     let scene = Scene::new().await;
     scene.assert_stays_despite(Some(&[&scene.new, &scene.old])).await;
+}
+
+/// The seed's name moves from `old` to `new`, which is on its port and leads to `master`. The old
+/// deployment stays as it is.
+async fn follows_its_seed(url: &str, old: &Server, new: &Server, master: &Server) {
+    let (answer, current) = watch::channel(old.addr().ip());
+    let config = config(url)
+        .with_watchdog_timeout(secs(600))
+        .with_dns_monitoring_interval(ms(50))
+        .with_resolver(move |_host| std::future::ready(Ok(vec![*current.borrow()])));
+    let client = connect_with(config).await;
+    let guard = client.get_lock("ours").lock().await.unwrap();
+    hold_as_java(master, "theirs");
+
+    answer.send_replace(new.addr().ip());
+    eventually_async("the hold is no longer valid", async || !guard.is_valid()).await;
+    assert_fails!(client.get_lock("theirs").try_lock().await, Error::Busy { .. });
+    let next = client.get_lock("next").lock().await.unwrap();
+    assert_eq!(master.cmd(&["HKEYS", "next"]).texts(), [next.owner()]);
+}
+
+#[tokio::test]
+async fn the_name_of_a_cluster_node_moves_to_another_cluster() {
+    let redis = unreplicated();
+    let old = &redis.nodes()[0];
+    let new = stranger::cluster_with(old, Options::new().second_ip(), 1);
+    follows_its_seed(&format!("redis-cluster://localhost:{}", old.port()), old, &new, &new).await;
+}
+
+#[tokio::test]
+async fn the_name_of_a_sentinel_moves_to_that_of_another_master() {
+    let (redis, other) = (Deployment::sentinel(), Deployment::replicated());
+    let (old, master) = (&redis.sentinels()[0], other.master_of(""));
+    let new = stranger::sentinel_with(old, &Options::new().second_ip(), master, 0);
+    let url = format!(
+        "redis-sentinel://localhost:{}/0?sentinelServiceName={SENTINEL_SERVICE}",
+        old.port()
+    );
+    follows_its_seed(&url, old, &new, master).await;
 }

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use redisson_lock::{Client, Error};
 use testkit::{
-    Deployment, Options, SENTINEL_SERVICE, Server, Topology, eventually, eventually_async, stranger,
+    Deployment, Fault, Options, Relay, SENTINEL_SERVICE, Server, Topology, eventually,
+    eventually_async, stranger,
 };
 
 use crate::cluster::unreplicated;
@@ -125,7 +126,8 @@ async fn other_sentinels_on_learned_addresses_are_ignored() {
 async fn another_server_on_the_address_of_the_sentinels_master_is_ignored() {
     let redis = Deployment::sentinel();
     let [master, replica] = redis.nodes() else { panic!("two nodes") };
-    let client = connect(&redis.url()).await;
+    let relay = Relay::in_front_of(&redis);
+    let client = connect(&relay.url()).await;
     client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
 
     // The client hears nothing of the failover, after which Java locks on the former replica.
@@ -138,6 +140,12 @@ async fn another_server_on_the_address_of_the_sentinels_master_is_ignored() {
     let follow = format!("replicaof {} {}", stranger.addr().ip(), stranger.port());
     let follower = Server::with(&Options::new().config(follow));
     eventually("it has a replica", || follower.info("master_link_status").unwrap() == "up");
+    assert_never_granted(&client, "job", &stranger).await;
+
+    // The same if an error takes the place of the stranger's id.
+    let errors = [(); 8]
+        .map(|()| relay.on_request(&["INFO", "server"], Fault::ErrorBeforeRequest("ERR timeout")));
+    eventually_async("it has met one", async || errors[1].is_sprung()).await;
     assert_never_granted(&client, "job", &stranger).await;
 }
 

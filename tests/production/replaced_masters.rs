@@ -6,7 +6,8 @@ use testkit::{
     Deployment, Fault, Options, Partition, Relay, Server, Topology, eventually, eventually_async,
 };
 
-use crate::rig::{config, connect_with, hold_as_java, ms, secs};
+use crate::rig::{assert_fails, config, connect_with, hold_as_java, ms, secs};
+use crate::setup::await_grant;
 
 /// The replica may have been promoted since the sentinels were asked, as when the client was paused.
 #[tokio::test]
@@ -87,4 +88,24 @@ async fn a_cluster_node_does_not_grant_alone_on_the_word_of_a_redirect() {
     })
     .await;
     assert!(second.calls("wait") > waits, "the client never tried the second master");
+}
+
+/// Redisson locks on each of the two in turn. That is tested in `compat-tests`.
+#[tokio::test]
+async fn a_list_of_nodes_grants_nothing_while_its_former_master_is_back_as_one() {
+    let redis = Deployment::replicated();
+    let client = connect_with(config(&redis.url()).with_watchdog_timeout(secs(600))).await;
+    let former = redis.crash_master("");
+    let (master, (_, guard)) = (redis.master_of(""), await_grant(&client, "held").await);
+
+    former.restart();
+    let lock = client.get_lock("job");
+    eventually_async("the client has seen both", async || lock.try_lock().await.is_err()).await;
+    let cause = format!("{} is a master too", former.addr());
+    assert_fails!(lock.try_lock().await, Error::Unreachable { .. }, &cause);
+    assert_fails!(Client::connect(&redis.url()).await, Error::Refused { .. }, "more than one");
+
+    former.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
+    drop(await_grant(&client, "after").await);
+    guard.unlock().await.unwrap();
 }

@@ -1,20 +1,25 @@
 //! Redisson beside us on replicated servers, Sentinel and Cluster.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use compat_tests::Redisson;
 use redisson_lock::PubSubMode;
-use testkit::{Deployment, eventually_async};
+use testkit::{Deployment, Options, Topology, eventually_async};
 use tokio::task::spawn_blocking;
 
 use crate::{
     locks::contend,
-    support::{Kind, Side, Stage, both_ways, cluster, exclusive_kinds, sentinel},
+    support::{Kind, Side, Stage, both_ways, cluster, exclusive_kinds, fresh_name, sentinel},
     synchronizers::{SYNCHRONIZERS, let_through},
     wake_up::{hand_over, pairs},
 };
 
-for_versions!(on_a_cluster, on_sentinel, on_replicated_servers);
+for_versions!(
+    on_a_cluster,
+    on_sentinel,
+    on_replicated_servers,
+    nothing_is_granted_while_java_locks_on_a_second_master,
+);
 
 fn every_kind_wakes_the_other_side(stage: &Stage<'_>, version: Redisson) {
     stage.each(both_ways(pairs(version)), async |scene, (kinds, side)| {
@@ -26,7 +31,11 @@ fn every_kind_wakes_the_other_side(stage: &Stage<'_>, version: Redisson) {
 }
 
 fn every_kind_is_shared(redis: &Deployment, version: Redisson) {
-    let stage = Stage::on(redis, version);
+    let mut stage = Stage::on(redis, version);
+    if version == Redisson::V3_21 {
+        // If a replica takes over a second to acknowledge, this version repeats an unlock, which throws.
+        stage = stage.java("checkSlaves=false");
+    }
     stage.each(exclusive_kinds(version), async |scene, kind| contend(scene, kind, 15).await);
     every_kind_wakes_the_other_side(&stage, version);
 }
@@ -41,6 +50,35 @@ fn on_sentinel(version: Redisson) {
 
 fn on_replicated_servers(version: Redisson) {
     every_kind_is_shared(&Deployment::replicated(), version);
+}
+
+/// A replica is promoted, and the master keeps the other one, which acknowledges its writes.
+fn nothing_is_granted_while_java_locks_on_a_second_master(version: Redisson) {
+    let redis = Deployment::start(Topology::Replicated { replicas: 2 }, &Options::new());
+    let [master, promoted, _] = redis.nodes() else { panic!("three nodes") };
+    Stage::on(&redis, version).run(async |scene| {
+        promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+        let name = RefCell::new(String::new());
+        eventually_async("Java holds a lock on the second master", async || {
+            let next = fresh_name();
+            let java = scene.java.get("lock", &next).await;
+            // Its calls can fail as it changes between the two.
+            let granted = java.start("tryLock(0, 600, SECONDS)").outcome().await;
+            let is_there = promoted.cmd(&["EXISTS", &next]).int() == 1;
+            name.replace(next);
+            is_there && granted.as_deref() == Ok("true")
+        })
+        .await;
+        let lock = scene.rust.get_lock(name.take());
+        eventually_async("Rust has seen the second master", async || {
+            let error = lock.try_lock().await.expect_err("both languages hold the lock");
+            error.to_string().contains(&format!("{} is a master too", promoted.addr()))
+        })
+        .await;
+
+        promoted.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
+        eventually_async("Rust is served again", async || lock.try_lock().await.is_ok()).await;
+    });
 }
 
 #[test]

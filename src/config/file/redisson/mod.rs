@@ -76,16 +76,15 @@ impl File<'_> {
         let addresses = match self.block {
             SINGLE => vec![self.require("address")?],
             SENTINEL => self.require_list("sentinelAddresses")?,
-            MASTER_SLAVE => {
-                [vec![self.require("masterAddress")?], self.list("slaveAddresses")?].concat()
-            }
+            // Redisson stays with this address even if one of its `slaveAddresses` is promoted.
+            MASTER_SLAVE => vec![self.require("masterAddress")?],
             _ => self.require_list("nodeAddresses")?,
         };
         let origin = addresses.first().map(Value::place);
         let Nodes { mut addresses, credentials: mut in_address, tls } =
             Nodes::parse(&addresses, self.block == SINGLE)?;
         let mut config = Config::new(match self.block {
-            SINGLE => Topology::Single(addresses.remove(0)),
+            SINGLE | MASTER_SLAVE => Topology::Single(addresses.remove(0)),
             SENTINEL => Topology::Sentinel {
                 sentinels: addresses,
                 master_name: self.require("masterName")?.text,

@@ -46,6 +46,8 @@ public final class Calls {
             return Optional.of(Integer.valueOf(text));
         } else if (type == long.class && text.matches("-?\\d+")) {
             return Optional.of(Long.valueOf(text));
+        } else if (type == boolean.class && text.matches("true|false")) {
+            return Optional.of(Boolean.valueOf(text));
         } else if (type == Duration.class && text.startsWith("PT")) {
             return Optional.of(Duration.parse(text));
         } else if (type.isEnum()) {

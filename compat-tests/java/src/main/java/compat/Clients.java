@@ -20,7 +20,7 @@ public final class Clients {
      *
      * @param target a URL as the Rust client takes it, or the path of a Redisson YAML or JSON file
      * @param settings any of {@code watchdog=MILLIS}, {@code fairWait=MILLIS}, {@code sharded=AUTO|ON|OFF},
-     *     {@code listen=MASTER|SLAVE}, {@code codec=CLASS}, {@code nettyThreads=COUNT}
+     *     {@code listen=MASTER|SLAVE}, {@code codec=CLASS}, {@code nettyThreads=COUNT}, {@code checkSlaves=false}
      */
     public static RedissonClient connect(String target, String... settings) throws Exception {
         Config config = target.contains("://") ? fromUrl(URI.create(target)) : fromFile(target);
@@ -34,6 +34,7 @@ public final class Clients {
                 case "watchdog" -> config.setLockWatchdogTimeout(Long.parseLong(pair[1]));
                 case "codec" -> config.setCodec((Codec) Class.forName(pair[1]).getConstructor().newInstance());
                 case "nettyThreads" -> config.setNettyThreads(Integer.parseInt(pair[1]));
+                case "checkSlaves" -> Calls.call(config, "setCheckLockSyncedSlaves", pair[1]);
                 case "fairWait" -> Calls.call(config, "setFairLockWaitTimeout", pair[1]);
                 case "sharded" -> Calls.call(config.useClusterServers(), "setShardedSubscriptionMode", pair[1]);
                 case "listen" -> Calls.call(config.useClusterServers(), "setSubscriptionMode", pair[1]);
