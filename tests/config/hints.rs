@@ -40,7 +40,13 @@ fn a_sign_of_another_server_or_database_is_refused_until_it_is_overridden() {
         ("jeecg.redisson: {address: ':s3cret@b:6379', database: 3}", "JEECG_REDISSON_ADDRESS"),
         ("redisson.database: 4", "REDISSON_DATABASE"),
         ("redisson.port: 6380", "REDISSON_PORT"),
+        ("redisson.redis-port: 6380", "REDISSON_REDISPORT"),
         ("redisson.host: ${UNSET}", "REDISSON_HOST"),
+        ("redisson.host-name: b", "REDISSON_HOSTNAME"),
+        ("redisson.ip: 10.0.0.2", "REDISSON_IP"),
+        ("redisson.servers: b:1,c:1", "REDISSON_SERVERS"),
+        ("redisson.endpoints: [b:1]", "REDISSON_ENDPOINTS"),
+        ("redisson.connection: redis://b:6379/3", "REDISSON_CONNECTION"),
         ("redisson.cluster.node-addresses: [a:1, b:2]", "REDISSON_CLUSTER_NODEADDRESSES"),
         ("redisson.config: classpath:locks.yml", "REDISSON_CONFIG"),
         ("app.redis-file: classpath:redisson-prod.yaml", "APP_REDISFILE"),
@@ -68,12 +74,35 @@ fn a_sign_of_another_server_or_database_is_refused_until_it_is_overridden() {
 }
 
 #[test]
+fn a_variable_is_such_a_sign_unless_it_agrees_or_fills_a_placeholder() {
+    let files = [("application.yml", BOOT)];
+    for (name, value) in [("JEECG_REDISSON_ADDRESS", "b:6379"), ("REDISSON_DATABASE", "4")] {
+        assert_refused(load(&files, &[(name, value)]), &[&format!(" {name}=")]);
+        assert_same(load(&files, &[(name, "")]), url(EXPECTED));
+    }
+    let agreeing =
+        [("REDISSON_HOST", "localhost"), ("REDISSON_DB", "3"), ("REDISSON_VERSION", "4")];
+    assert_same(load(&files, &[agreeing[2], ("OTHER_REDIS_HOST", "b")]), url(EXPECTED));
+    load(&files, &agreeing).unwrap().validate().unwrap();
+
+    let host = [("REDISSON_HOST", "127.0.0.1")];
+    for placeholder in ["${REDISSON_HOST}", "${redisson.host}"] {
+        let in_boot = format!("spring.data.redis: {{host: '{placeholder}', database: 3}}");
+        assert_same(load(&[("application.yml", in_boot)], &host), url(EXPECTED));
+    }
+    let pointer = "spring.redis.redisson.file: classpath:r.yaml";
+    let own = "singleServerConfig: {address: 'redis://${REDISSON_HOST}:6379', database: 3}";
+    assert_same(load(&[("application.yml", pointer), ("r.yaml", own)], &host), url(EXPECTED));
+}
+
+#[test]
 fn settings_that_agree_or_concern_something_else_are_fine() {
     for setting in [
         "redisson: {keyPrefix: , threads: 4, singleServerConfig: {clientName: a, timeout: 3000}}",
         "jeecg.redisson: {address: 'localhost:6379', database: 3, type: STANDALONE}",
         "jeecg.redisson: {address: 'b:6379', enabled: false}",
         "redisson: {host: '${spring.data.redis.host}', port: 6379, database: '${spring.data.redis.database}'}",
+        "redisson: {single-server: true, server-type: single, zip: always}",
         "lock4j: {acquire-timeout: 3000, expire: 30000}",
         "spring.cache.redis.key-prefix: shop\nspring.session.redis.namespace: shop",
         "spring.jpa.properties.hibernate.cache.redisson.config: redisson.yaml",

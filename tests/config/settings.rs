@@ -27,6 +27,11 @@ fn each_duration_has_its_default_and_its_builder() {
 }
 
 #[test]
+fn names_are_looked_up_as_often_as_in_redisson() {
+    assert!(format!("{:?}", url("redis://a")).contains(" dns_monitoring_interval: Some(5s),"));
+}
+
+#[test]
 fn zero_and_overflowing_durations_are_refused() {
     for (name, set, _) in DURATIONS {
         for bad in [Duration::ZERO, Duration::from_micros(999), Duration::MAX] {

@@ -85,6 +85,15 @@ impl<'a> Environment<'a> {
         settings
     }
 
+    /// The variables with `word` in their name that no setting has as a placeholder, in any spelling.
+    pub(super) fn unused_variables(&self, word: &str) -> Vec<Value> {
+        let letters = |text: &str| text.replace(['.', '-', '_'], "").to_ascii_uppercase();
+        let texts = self.settings().into_iter().filter(|value| value.text.contains("${"));
+        let used: String = texts.map(|value| letters(&value.text)).collect();
+        let is_chosen = |name: &&String| name.contains(word) && !used.contains(&letters(name));
+        self.vars.keys().filter(is_chosen).filter_map(|name| self.raw(name)).collect()
+    }
+
     pub(super) fn has(&self, key: &str) -> bool {
         self.lists(key).next().is_some_and(|items| items.iter().any(|item| !item.text.is_empty()))
     }

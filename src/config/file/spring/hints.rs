@@ -3,8 +3,8 @@
 //! Their meaning is in that code, so we never follow them. One that names what we read anyway is fine.
 
 use super::{
-    BOOT_2, BOOT_3, STARTER_FILE, USE_FINAL_SETTINGS, files::Files, imports::Application,
-    resource::visible_entries,
+    BOOT_2, BOOT_3, STARTER_CONFIG, STARTER_FILE, USE_FINAL_SETTINGS, files::Files,
+    imports::Application, resource::visible_entries,
 };
 use crate::{
     Error, Result,
@@ -20,9 +20,10 @@ use crate::{
 
 /// Starters that wrap Redisson's locks.
 const LIBRARIES: [&str; 3] = ["redlock", "klock", "lock4j"];
-/// How the last part of a key ends.
-const ADDRESS: [&str; 9] =
-    ["address", "addresses", "addr", "host", "hosts", "url", "uri", "nodes", "endpoint"];
+/// How a key ends. An address may also be in the plural.
+const ADDRESS: [&str; 10] =
+    ["address", "addr", "host", "hostname", ".ip", "url", "uri", "nodes", "endpoint", "server"];
+const PORT: [&str; 3] = [".port", "redisport", "serverport"];
 const DATABASE: [&str; 3] = ["database", "db", "dbindex"];
 const PREFIX: [&str; 3] = ["prefix", "namespace", "namemapper"];
 const EXTENSIONS: [&str; 3] = [".yaml", ".yml", ".json"];
@@ -80,6 +81,11 @@ fn collect(application: &Application) -> Result<Vec<Hint>> {
             hints.push(Hint { value: environment.resolve(&value)?, key, section });
         }
     }
+    // Redisson's own configuration may use such variables as placeholders, and we have not kept its text.
+    if starter_file.is_none() && environment.raw(STARTER_CONFIG).is_none() {
+        let variables = environment.unused_variables("REDISSON");
+        hints.extend(variables.into_iter().filter_map(Hint::of_variable));
+    }
     let is_off = |hint: &&Hint| {
         let rest = hint.key.strip_prefix(&hint.section);
         matches!(rest, Some(".enabled" | ".enable")) && hint.value.flag().is_ok_and(|on| !on)
@@ -102,7 +108,7 @@ fn section(key: &str, text: &str) -> Option<String> {
             .fold(part.to_owned(), |part, word| part.replace(word, ""))
             .contains("lock")
     };
-    let is_read = [STARTER_FILE, "spring.redis.redisson.config"].contains(&key);
+    let is_read = [STARTER_FILE, STARTER_CONFIG].contains(&key);
     let is_other_use =
         ["logging.", "management.", "spring.config."].iter().any(|start| key.starts_with(start))
             || key.ends_with("tableprefix")
@@ -117,8 +123,7 @@ fn section(key: &str, text: &str) -> Option<String> {
     let is_prefix = PREFIX.iter().any(|ending| key.ends_with(ending));
     let in_boot =
         [BOOT_2, BOOT_3].iter().find_map(|start| key.strip_prefix(start)?.strip_prefix('.'));
-    let is_redis =
-        key.contains("redis") || text.starts_with("redis://") || text.starts_with("rediss://");
+    let is_redis = key.contains("redis") || is_url(text);
     up_to(&|part| part.contains("redisson") || LIBRARIES.contains(&part))
         .or_else(|| up_to(&names_locks).filter(|_| is_redis || is_prefix))
         .or_else(|| {
@@ -129,17 +134,38 @@ fn section(key: &str, text: &str) -> Option<String> {
         })
 }
 
+fn is_url(text: &str) -> bool {
+    text.starts_with("redis://") || text.starts_with("rediss://")
+}
+
 fn names_a_file(text: &str) -> bool {
     EXTENSIONS.iter().any(|extension| text.trim().ends_with(extension))
 }
 
 impl Hint {
+    /// Boot binds a variable such as `JEECG_REDISSON_ADDRESS` although no file has its key. This process
+    /// has variables of its own too, so one counts only if it names a server or a database.
+    fn of_variable(value: Value) -> Option<Self> {
+        let key = value.plain_key();
+        let section = section(&key, &value.text).filter(|_| !key.starts_with("redisson.lock."))?;
+        let hint = Self { value, key, section };
+        (hint.is_address() || hint.is_port() || hint.ends_with(&DATABASE)).then_some(hint)
+    }
+
     fn ends_with(&self, endings: &[&str]) -> bool {
         endings.iter().any(|ending| self.key.ends_with(ending))
     }
 
     fn is_port(&self) -> bool {
-        self.key.ends_with(".port")
+        self.ends_with(&PORT)
+    }
+
+    fn is_address(&self) -> bool {
+        let stems = ["", "s", "es"].into_iter().filter_map(|plural| self.key.strip_suffix(plural));
+        let has_ending =
+            stems.into_iter().any(|stem| ADDRESS.iter().any(|end| stem.ends_with(end)));
+        // A key such as `single-server` may be a switch.
+        is_url(self.value.trimmed()) || has_ending && self.value.flag().is_err()
     }
 
     /// Whether it names no other server or database than `config` has.
@@ -157,7 +183,7 @@ impl Hint {
         } else if self.is_port() {
             let is_it = |&(_, port): &(&str, u16)| port.to_string() == text;
             config.is_some_and(|config| endpoints(config).iter().any(is_it))
-        } else if self.ends_with(&ADDRESS) {
+        } else if self.is_address() {
             config.is_some_and(|config| self.names_the_servers_of(config, section))
         } else {
             true

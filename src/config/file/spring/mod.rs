@@ -25,6 +25,7 @@ use crate::{
 
 const BOOT_2: &str = "spring.redis";
 const BOOT_3: &str = "spring.data.redis";
+const STARTER_CONFIG: &str = "spring.redis.redisson.config";
 const STARTER_FILE: &str = "spring.redis.redisson.file";
 
 /// The remedy wherever the service has settings that we cannot read.
@@ -83,11 +84,11 @@ fn from_boot_properties(environment: &Environment, files: &Files) -> Result<Opti
 /// Redisson's own configuration, inline or referenced. It hides all of Boot's Redis properties.
 fn embedded(environment: &Environment, files: &Files) -> Result<Option<Config>> {
     let vars = environment.vars;
-    if let Some(inline) = environment.raw("spring.redis.redisson.config") {
+    if let Some(inline) = environment.raw(STARTER_CONFIG) {
         let inline = environment.resolve(&inline)?;
         // Before 3.13.5 this key held a location.
         if inline.text.starts_with("classpath:") || inline.text.starts_with("file:") {
-            let location = environment.get("spring.redis.redisson.config")?;
+            let location = environment.get(STARTER_CONFIG)?;
             return location.map(|location| referenced(&location, files, vars)).transpose();
         }
         if !inline.text.is_empty() {
@@ -98,7 +99,7 @@ fn embedded(environment: &Environment, files: &Files) -> Result<Option<Config>> 
         return referenced(&location, files, vars).map(Some);
     }
     for document in &environment.documents {
-        let nested = document.first_within("spring.redis.redisson.config");
+        let nested = document.first_within(STARTER_CONFIG);
         if let Some(nested) = nested.filter(|value| value.plain_key().split('.').count() > 4) {
             return Err(nested.error("the starter takes this only as text; write `config: |`"));
         }
