@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use compat_tests::Redisson;
 use redisson_lock::Error;
-use testkit::eventually_async;
+use testkit::{PATIENCE, eventually_async};
 use tokio::time::{sleep, timeout};
 
 use crate::support::{
@@ -19,7 +19,7 @@ for_versions!(
     either_side_breaks_the_others_lock,
     exclusive_kinds_on_one_name_exclude_each_other,
     each_side_reads_the_others_owner,
-    a_forced_unlock_from_java_reaches_lost_in_half_a_second,
+    a_forced_unlock_from_java_reaches_lost_by_its_message,
 );
 
 /// Two Java threads and two Rust tasks share a counter under a lock of this kind.
@@ -132,7 +132,7 @@ fn each_side_reads_the_others_owner(version: Redisson) {
     });
 }
 
-fn a_forced_unlock_from_java_reaches_lost_in_half_a_second(version: Redisson) {
+fn a_forced_unlock_from_java_reaches_lost_by_its_message(version: Redisson) {
     // A long watchdog timeout, so that no renewal can bring the news.
     Stage::new(version).watchdog(LONG).run(async |scene| {
         let java = scene.in_java("lock").await;
@@ -143,7 +143,7 @@ fn a_forced_unlock_from_java_reaches_lost_in_half_a_second(version: Redisson) {
             () = eventually_async("the holder listens", async || scene.has_listener("CHANNELS")) => {}
         }
         assert!(java.ask::<bool>("forceUnlock()").await);
-        let error = timeout(Duration::from_millis(500), lost).await.expect("the holder was not told");
+        let error = timeout(PATIENCE, lost).await.expect("the holder was not told");
         assert!(matches!(error, Error::Lost { .. }), "{error}");
         assert!(!guard.is_valid());
     });

@@ -33,9 +33,8 @@ async fn two_clients_listen(scene: &mut Scene<'_>, kind: Kind) {
     let _holder = scene.holder(Java, kind).await;
     let listeners = async || scene.rust.inspect(&scene.name).await.unwrap().unwrap().listeners;
     assert_eq!(listeners().await, Some(0));
-    let java = [scene.actor(Java, kind).await.wait(), scene.actor(Java, kind).await.wait()];
-    for waiting in &java {
-        waiting.until_asleep(scene).await;
+    for _ in 0..2 {
+        scene.actor(Java, kind).await.wait().until_asleep(scene).await;
     }
     eventually_async("Java is counted", async || listeners().await == Some(1)).await;
     let rust = scene.actor(Rust, kind).await.wait();

@@ -46,9 +46,10 @@ fn a_write_release_wakes_every_reader(version: Redisson) {
         let mut writer = scene.holder(side, Write).await;
         let mut readers = Vec::new();
         for _ in 0..3 {
-            readers.push(scene.actor(side.other(), Read).await.wait());
+            let reader = scene.actor(side.other(), Read).await.wait();
+            reader.until_asleep(scene).await;
+            readers.push(reader);
         }
-        join_all(readers.iter().map(|reader| reader.until_asleep(scene))).await;
         let woken = once_settled(scene, PATIENCE, async {
             writer.unlock().await;
             join_all(readers.into_iter().map(|reader| reader.finish())).await
@@ -63,9 +64,9 @@ fn a_rust_downgrade_wakes_java_readers(version: Redisson) {
         let mut writer = scene.holder(Rust, Write).await;
         let mut downgraded = writer.also(scene, Read).await;
         assert!(downgraded.try_lock().await);
-        let (first, second) =
-            (scene.actor(Java, Read).await.wait(), scene.actor(Java, Read).await.wait());
+        let second = scene.actor(Java, Read).await.wait();
         second.until_asleep(scene).await;
+        let first = scene.actor(Java, Read).await.wait();
         let first = first.woken_by(scene, writer.unlock()).await;
         for mut reader in [first, second.finish().await, downgraded] {
             assert!(!scene.admits(Java, Write).await);

@@ -93,7 +93,7 @@ async fn rust_buyer(shop: Shop, locked: bool, answers: Sender<Result<Answer>>) {
     }
 }
 
-/// Returns once the JVM is connected and has been told to begin.
+/// Returns after Java's first sale. Rust could otherwise sell out while the JVM is starting its threads.
 fn start_java_buyers(url: &str, locked: bool, answers: Sender<Result<Answer>>) -> Result<Process> {
     let mut java = Redisson::NEWEST.quick_java("compat.FlashSale")?;
     java.args([
@@ -112,6 +112,7 @@ fn start_java_buyers(url: &str, locked: bool, answers: Sender<Result<Answer>>) -
         "refused" => Ok(Answer::Refused),
         other => bail!("the JVM said {other:?}"),
     };
+    answers.send(answer(lines.next().context("the JVM ended")?))?;
     thread::spawn(move || lines.map(answer).try_for_each(|answer| answers.send(answer)));
     Ok(jvm)
 }

@@ -109,7 +109,12 @@ impl Actor {
 
     pub async fn force_unlock(&self) -> bool {
         match self {
-            Self::Java(lock) => lock.ask("forceUnlock()").await,
+            Self::Java(lock) => {
+                // Redisson 3.11.4 throws if it is still starting the renewal of a hold. Its one Netty
+                // thread has done that by the time that it handles another reply.
+                lock.call("isLocked()").await;
+                lock.ask("forceUnlock()").await
+            }
             Self::Rust { lock, .. } => lock.force_unlock().await.unwrap(),
         }
     }

@@ -7,10 +7,12 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.locks.LockSupport;
 import org.redisson.api.RBucket;
 import org.redisson.api.RLock;
 import org.redisson.api.RedissonClient;
@@ -101,8 +103,10 @@ public final class Peer {
 
     /** Whether the thread has subscribed, has been refused once more, and now waits for a message. */
     private static boolean isAsleep(Thread thread) {
-        return Arrays.stream(thread.getStackTrace())
-                .anyMatch(frame -> frame.getClassName().matches(".*\\.(Semaphore|ReclosableLatch)"));
+        List<String> classes = Arrays.stream(thread.getStackTrace()).map(StackTraceElement::getClassName).toList();
+        // It is also in these classes while it makes one, and before it has joined the queue of one.
+        return classes.stream().anyMatch(name -> name.matches(".*\\.(Semaphore|ReclosableLatch)"))
+                && classes.contains(LockSupport.class.getName());
     }
 
     private RedissonClient client(String id) {
