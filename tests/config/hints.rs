@@ -80,10 +80,21 @@ fn a_variable_is_such_a_sign_unless_it_agrees_or_fills_a_placeholder() {
         assert_refused(load(&files, &[(name, value)]), &[&format!(" {name}=")]);
         assert_same(load(&files, &[(name, "")]), url(EXPECTED));
     }
-    let agreeing =
-        [("REDISSON_HOST", "localhost"), ("REDISSON_DB", "3"), ("REDISSON_VERSION", "4")];
-    assert_same(load(&files, &[agreeing[2], ("OTHER_REDIS_HOST", "b")]), url(EXPECTED));
+    let unrelated = [
+        ("REDISSON_VERSION", "4"),
+        ("OTHER_REDIS_HOST", "b"),
+        ("JEECG_REDISSON_ENABLED", "false"),
+        ("JEECG_REDISSON_ADDRESS", "b:6379"),
+        ("REDISSON_DEMO_SERVICE_HOST", "10.0.0.2"),
+        ("REDISSON_DEMO_SERVICE_PORT", "80"),
+        ("REDISSON_DEMO_PORT", "tcp://10.0.0.2:80"),
+        ("REDISSON_DEMO_PORT_80_TCP_ADDR", "10.0.0.2"),
+    ];
+    assert_same(load(&files, &unrelated), url(EXPECTED));
+    let agreeing = [("REDISSON_HOST", "localhost"), ("REDISSON_DB", "3")];
     load(&files, &agreeing).unwrap().validate().unwrap();
+    let other_placeholder = [("application.yml", format!("{BOOT}key: ${{REDISSON_DB_KEY}}"))];
+    assert_refused(load(&other_placeholder, &[("REDISSON_DB", "4")]), &[" REDISSON_DB="]);
 
     let host = [("REDISSON_HOST", "127.0.0.1")];
     for placeholder in ["${REDISSON_HOST}", "${redisson.host}"] {

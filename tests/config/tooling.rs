@@ -82,3 +82,14 @@ async fn a_password_may_have_at_signs() {
         assert_eq!(keys_while_held(&server, properties(&text).unwrap()).await.unwrap(), ["job"]);
     }
 }
+
+#[test]
+fn a_variable_and_a_jvm_option_of_one_name_must_agree_where_they_are_used() {
+    let spring = ("application.yml", "spring.data.redis.host: ${HOST}");
+    let redisson = ("redisson.yaml", "singleServerConfig: {address: 'redis://${HOST}:6379'}");
+    for file in [spring, redisson] {
+        let with = |options| load(&[file], &[("HOST", "a"), ("TZ", "UTC"), ("JAVA_OPTS", options)]);
+        assert_same(with("-DHOST=a -DTZ=CET"), url("redis://a"));
+        assert_refused(with("-DHOST=b"), &[":1: ", "-DHOST", "differ"]);
+    }
+}

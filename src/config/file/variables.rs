@@ -12,14 +12,24 @@ const MARK: char = '\u{F8FE}';
 
 /// Adds each `-Dname=value` from the variables that the JVM, or by custom its start script, takes
 /// options from. Earlier ones win.
+///
+/// If a variable has the same name and another value, which of them counts depends on Redisson's version,
+/// so neither can be used. A name with a dot is no variable of a shell. The caller has supplied it, and wins.
 pub(super) fn with_jvm_options(mut vars: Variables) -> Variables {
+    let mut properties = Variables::new();
     for list in ["_JAVA_OPTIONS", "JAVA_OPTS", "JDK_JAVA_OPTIONS", "JAVA_TOOL_OPTIONS"] {
         let options = vars.get(list).map(|text| split_options(text)).unwrap_or_default();
         for option in options.iter().rev() {
             if let Some(property) = option.strip_prefix("-D") {
                 let (name, value) = property.split_once('=').unwrap_or((property, ""));
-                vars.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+                properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
             }
+        }
+    }
+    for (name, value) in properties {
+        let known = vars.entry(name.clone()).or_insert_with(|| value.clone());
+        if *known != value && !name.contains('.') {
+            *known = unset(&format!("-D{name}"));
         }
     }
     vars
@@ -50,10 +60,14 @@ pub(super) fn usable(value: Value) -> Result<Option<Value>> {
     if let Some(cause) = tooling::unfilled(&value) {
         return Err(value.error(cause));
     }
-    match value.text.split(MARK).nth(1).map(str::escape_debug) {
+    match value.text.split(MARK).nth(1).map(|name| name.escape_debug().to_string()) {
         None => {
             Ok((!value.text.is_empty()).then(|| value.with_text(tooling::unmarked(&value.text))))
         }
+        Some(option) if option.starts_with("-D") => Err(value.error(format!(
+            "the JVM option {option} and the variable of that name differ; keep here only the one \
+             that the service uses"
+        ))),
         Some(name) => Err(value.error(format!(
             "the variable {name} has no value here; set it, or give it a default: \
              ${{{name}:-default}} for Redisson, ${{{name}:default}} for Spring"

@@ -88,8 +88,10 @@ impl<'a> Environment<'a> {
     /// The variables with `word` in their name that no setting has as a placeholder, in any spelling.
     pub(super) fn unused_variables(&self, word: &str) -> Vec<Value> {
         let letters = |text: &str| text.replace(['.', '-', '_'], "").to_ascii_uppercase();
-        let texts = self.settings().into_iter().filter(|value| value.text.contains("${"));
-        let used: String = texts.map(|value| letters(&value.text)).collect();
+        let settings = self.settings();
+        let placeholders = settings.iter().flat_map(|value| value.text.split("${").skip(1));
+        let used: BTreeSet<_> =
+            placeholders.filter_map(|rest| rest.split([':', '}']).next()).map(letters).collect();
         let is_chosen = |name: &&String| name.contains(word) && !used.contains(&letters(name));
         self.vars.keys().filter(is_chosen).filter_map(|name| self.raw(name)).collect()
     }

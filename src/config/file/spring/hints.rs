@@ -82,15 +82,12 @@ fn collect(application: &Application) -> Result<Vec<Hint>> {
         }
     }
     // Redisson's own configuration may use such variables as placeholders, and we have not kept its text.
-    if starter_file.is_none() && environment.raw(STARTER_CONFIG).is_none() {
+    if !environment.has(STARTER_FILE) && !environment.has(STARTER_CONFIG) {
         let variables = environment.unused_variables("REDISSON");
         hints.extend(variables.into_iter().filter_map(Hint::of_variable));
     }
-    let is_off = |hint: &&Hint| {
-        let rest = hint.key.strip_prefix(&hint.section);
-        matches!(rest, Some(".enabled" | ".enable")) && hint.value.flag().is_ok_and(|on| !on)
-    };
-    let off: Vec<_> = hints.iter().filter(is_off).map(|hint| hint.section.clone()).collect();
+    let switches = hints.iter().filter(|hint| hint.is_off());
+    let off: Vec<_> = switches.map(|hint| hint.section.clone()).collect();
     hints.retain(|Hint { value, section, .. }| {
         !off.contains(section)
             && !value.trimmed().is_empty()
@@ -144,12 +141,25 @@ fn names_a_file(text: &str) -> bool {
 
 impl Hint {
     /// Boot binds a variable such as `JEECG_REDISSON_ADDRESS` although no file has its key. This process
-    /// has variables of its own too, so one counts only if it names a server or a database.
+    /// has variables of its own too, so one counts only if it names a server or a database, or is a switch
+    /// that turns those off.
     fn of_variable(value: Value) -> Option<Self> {
         let key = value.plain_key();
-        let section = section(&key, &value.text).filter(|_| !key.starts_with("redisson.lock."))?;
-        let hint = Self { value, key, section };
-        (hint.is_address() || hint.is_port() || hint.ends_with(&DATABASE)).then_some(hint)
+        // Kubernetes sets such variables for each Service in the namespace, whatever it is.
+        let is_injected = value.text.starts_with("tcp://")
+            || ["_SERVICE_HOST", "_SERVICE_PORT", "_TCP_"].iter().any(|it| value.key.contains(it));
+        if is_injected || key.starts_with("redisson.lock.") {
+            return None;
+        }
+        let hint = Self { section: section(&key, &value.text)?, value, key };
+        let names_a_place = hint.is_address() || hint.is_port() || hint.ends_with(&DATABASE);
+        (names_a_place || hint.is_off()).then_some(hint)
+    }
+
+    /// Whether it turns its whole section off.
+    fn is_off(&self) -> bool {
+        let rest = self.key.strip_prefix(&self.section);
+        matches!(rest, Some(".enabled" | ".enable")) && self.value.flag().is_ok_and(|on| !on)
     }
 
     fn ends_with(&self, endings: &[&str]) -> bool {
