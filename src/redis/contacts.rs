@@ -6,6 +6,8 @@ use std::{
     rc::Rc,
 };
 
+use futures_util::future::join_all;
+
 use super::{
     connection::{Connection, Connector, Purpose},
     failure::{Failure, Fault},
@@ -118,4 +120,18 @@ impl Contacts {
         }
         opened
     }
+}
+
+/// Awaits all the questions. Fails only if none is answered.
+pub(super) async fn answers<T>(
+    questions: impl Iterator<Item: Future<Output = Result<T, Failure>>>,
+) -> Result<Vec<T>, Failure> {
+    let (mut answers, mut failures) = (Vec::new(), Vec::new());
+    for result in join_all(questions).await {
+        match result {
+            Ok(answer) => answers.push(answer),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    Failure::most_telling(failures).filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
 }

@@ -11,14 +11,13 @@ use std::{
     rc::Rc,
 };
 
-use futures_util::future::join_all;
-
 use super::{
     connection::Connection,
-    contacts::Contacts,
+    contacts::{Contacts, answers},
     failure::{Failure, Fault},
     frame::{Frame, entry, field, items, number, text},
-    server::{Role, Slots, announced},
+    node_list::NodeList,
+    server::{Slots, announced},
 };
 use crate::config::{Address, Topology};
 
@@ -95,7 +94,7 @@ pub(super) struct Discovery {
     /// The highest configuration epoch seen. A server that is cut off tells of an older one.
     epoch: u64,
     looks: usize,
-    master: Option<Address>,
+    node_list: NodeList,
 }
 
 impl Discovery {
@@ -113,45 +112,16 @@ impl Discovery {
         self.looks += 1;
         Ok(match &contacts.connector.config.topology {
             Topology::Single(address) => vec![Master::at(address.clone(), true, Identity::Any)],
-            Topology::Replicated(nodes) => vec![self.replicated(contacts, nodes).await?],
+            Topology::Replicated(nodes) => {
+                let (address, rival) = self.node_list.look(contacts, nodes).await?;
+                let master = Master::at(address, rival.is_none(), Identity::Any);
+                vec![Master { rival, ..master }]
+            }
             Topology::Sentinel { sentinels, master_name, .. } => {
                 vec![self.sentinel(contacts, sentinels, master_name).await?]
             }
             Topology::Cluster(seeds) => self.cluster(contacts, seeds).await?,
         })
-    }
-
-    /// Finds the one node in a list that calls itself master.
-    async fn replicated(
-        &mut self,
-        contacts: &Contacts,
-        nodes: &[Address],
-    ) -> Result<Master, Failure> {
-        let limit = contacts.connector.monitoring_timeout();
-        let ask = async |node: &Connection| {
-            Ok((node.address.clone(), node.ip, Role::ask(node, limit).await?))
-        };
-        let mut masters = answers(nodes.iter().map(|node| contacts.node(node, &ask))).await?;
-        // One master may be listed under several names. The name in use is kept.
-        masters.sort_by_key(|(address, ..)| Some(address) != self.master.as_ref());
-        let mut seen = HashSet::new();
-        masters.retain(|(address, ip, role)| {
-            let socket = || format!("{ip:?} {:?}", address.port());
-            role.is_master && seen.insert(role.replication_id.clone().unwrap_or_else(socket))
-        });
-        let (address, rival) = match &masters[..] {
-            [] => return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master")),
-            [(only, ..)] => (only, None),
-            [(ours, ..), (other, ..), ..] if Some(ours) == self.master.as_ref() => {
-                (ours, Some(other.clone()))
-            }
-            _ => {
-                return Err(Failure::new(Fault::Refused, "more than one of the nodes is a master"));
-            }
-        };
-        self.master = Some(address.clone());
-        let master = Master::at(address.clone(), rival.is_none(), Identity::Any);
-        Ok(Master { rival, ..master })
     }
 
     async fn sentinel(
@@ -274,7 +244,9 @@ impl Discovery {
         seeds: &[Address],
         opinions: &'o [Opinion<T>],
     ) -> Option<&'o Opinion<T>> {
-        let mut of_seeds = opinions.iter().filter(|opinion| seeds.contains(&opinion.from));
+        // As in Redisson, the first in the list counts, whatever the others' epochs.
+        let mut of_seeds =
+            seeds.iter().filter_map(|seed| opinions.iter().find(|opinion| opinion.from == *seed));
         if of_seeds.clone().any(|seed| self.belongs(seed)) {
             return None;
         }
@@ -347,18 +319,4 @@ async fn ask_sentinel(
             master,
         },
     })
-}
-
-/// Awaits all the questions. Fails only if none is answered.
-async fn answers<T>(
-    questions: impl Iterator<Item: Future<Output = Result<T, Failure>>>,
-) -> Result<Vec<T>, Failure> {
-    let (mut answers, mut failures) = (Vec::new(), Vec::new());
-    for result in join_all(questions).await {
-        match result {
-            Ok(answer) => answers.push(answer),
-            Err(failure) => failures.push(failure),
-        }
-    }
-    Failure::most_telling(failures).filter(|_| answers.is_empty()).map_or(Ok(answers), Err)
 }

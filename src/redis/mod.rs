@@ -16,6 +16,7 @@ mod failure;
 mod frame;
 mod monitor;
 mod node;
+mod node_list;
 mod pipeline;
 mod pool;
 mod query;

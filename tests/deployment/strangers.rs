@@ -103,6 +103,19 @@ async fn a_cluster_that_was_rebuilt_on_the_configured_address_is_followed_whatev
 }
 
 #[tokio::test]
+async fn of_two_clusters_in_the_list_the_first_is_used_whatever_its_epoch() {
+    let clusters = [1, HIGH_EPOCH].map(|epoch| {
+        let dead = Server::start();
+        dead.kill();
+        stranger::cluster(&dead, epoch)
+    });
+    for [first, second] in [[&clusters[0], &clusters[1]], [&clusters[1], &clusters[0]]] {
+        let url = format!("redis-cluster://{}?node={}", first.addr(), second.addr());
+        assert_granted_on(&connect(&url).await, "job", first).await;
+    }
+}
+
+#[tokio::test]
 async fn other_sentinels_on_learned_addresses_are_ignored() {
     let (redis, foreign) = (Deployment::sentinel(), Deployment::replicated());
     let (master, foreign_master) = (redis.master_of(""), foreign.master_of(""));

@@ -6,7 +6,7 @@ use testkit::{
     Deployment, Fault, Options, Partition, Relay, Server, Topology, eventually, eventually_async,
 };
 
-use crate::rig::{assert_fails, config, connect_with, hold_as_java, ms, secs};
+use crate::rig::{assert_fails, config, connect, connect_with, hold_as_java, ms, secs, soon};
 use crate::setup::await_grant;
 
 /// The replica may have been promoted since the sentinels were asked, as when the client was paused.
@@ -108,4 +108,24 @@ async fn a_list_of_nodes_grants_nothing_while_its_former_master_is_back_as_one()
     former.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
     drop(await_grant(&client, "after").await);
     guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn one_of_two_masters_counts_while_it_is_slow_but_not_once_it_is_dead() {
+    for slow in 0..2 {
+        let redis = Deployment::replicated();
+        let client = connect(&redis.url()).await;
+        redis.nodes()[1].cmd(&["REPLICAOF", "NO", "ONE"]);
+        let lock = client.get_lock("job");
+        eventually_async("the client has seen both", async || {
+            lock.try_lock().await.is_err_and(|error| error.to_string().contains("a master too"))
+        })
+        .await;
+
+        // Longer than a look waits for it.
+        redis.nodes()[slow].cmd(&["CLIENT", "PAUSE", "2500"]);
+        assert_fails!(client.get_lock("other").try_lock().await, Error::Unreachable { .. });
+        redis.nodes()[slow].kill();
+        drop(soon("the other one grants", client.get_lock("after").lock()).await.unwrap());
+    }
 }

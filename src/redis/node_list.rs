@@ -1,0 +1,72 @@
+//! Finds the master in a list of nodes, where only the nodes themselves can say who that is.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    connection::Connection,
+    contacts::{Contacts, answers},
+    failure::{Failure, Fault},
+    server::Role,
+};
+use crate::{clock::Tick, config::Address};
+
+/// One of two masters that falls silent counts for this long. Redisson waits 3 s for its answer.
+const SILENT_MASTER_COUNTS: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct NodeList {
+    /// The node in use.
+    master: Option<Address>,
+    /// Another that calls itself master, and when two last did.
+    rival: Option<(Address, Tick)>,
+}
+
+impl NodeList {
+    /// Asks every node for its role. Returns the master, and its rival if it has one.
+    pub async fn look(
+        &mut self,
+        contacts: &Contacts,
+        nodes: &[Address],
+    ) -> Result<(Address, Option<Address>), Failure> {
+        let limit = contacts.connector.monitoring_timeout();
+        let ask = async |node: &Connection| {
+            Ok((node.address.clone(), node.ip, Role::ask(node, limit).await?))
+        };
+        let roles = answers(nodes.iter().map(|node| contacts.node(node, &ask))).await?;
+        let (mut masters, replicas): (Vec<_>, Vec<_>) =
+            roles.into_iter().partition(|(.., role)| role.is_master);
+        // One master may be listed under several names. The name in use is kept.
+        masters.sort_by_key(|(address, ..)| Some(address) != self.master.as_ref());
+        let mut seen = HashSet::new();
+        masters.retain(|(address, ip, role)| {
+            let socket = || format!("{ip:?} {:?}", address.port());
+            seen.insert(role.replication_id.clone().unwrap_or_else(socket))
+        });
+
+        let is_replica = |node: &Address| replicas.iter().any(|(address, ..)| address == node);
+        let master = match (&masters[..], &self.master, &self.rival) {
+            ([_, (other, ..), ..], Some(ours), _) => {
+                self.rival = Some((other.clone(), Tick::now()));
+                ours.clone()
+            }
+            ([_, _, ..], None, _) => {
+                return Err(Failure::new(Fault::Refused, "more than one of the nodes is a master"));
+            }
+            (_, Some(ours), Some((rival, heard)))
+                if heard.elapsed() < SILENT_MASTER_COUNTS
+                    && !is_replica(ours)
+                    && !is_replica(rival) =>
+            {
+                ours.clone()
+            }
+            ([(only, ..)], ..) => {
+                (self.master, self.rival) = (Some(only.clone()), None);
+                only.clone()
+            }
+            ([], ..) => {
+                return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master"));
+            }
+        };
+        Ok((master, self.rival.clone().map(|(rival, _)| rival)))
+    }
+}
