@@ -1,4 +1,4 @@
-//! Events and metrics. Both are recorded for the whole process, since the keeper has its own thread,
+//! Events and metrics. Both are recorded for the whole process, since each client has its own thread,
 //! so each test looks only at the name of its own lock, or at the addresses of its own servers.
 
 use std::{
@@ -130,7 +130,10 @@ async fn a_wait_for_another_client_is_logged_once() {
     let connect = async || Client::with_config(config(&server.url())).await.unwrap();
     let _guard = connect().await.get_spin_lock("remote").lock().await.unwrap();
     let waiter = connect().await.get_spin_lock("remote");
-    assert!(waiter.try_lock_for(Duration::from_millis(500)).await.is_err());
+    tokio::select! {
+        guard = waiter.lock() => panic!("{guard:?}"),
+        () = eventually_async("it has asked often", async || server.calls("evalsha") > 10) => {}
+    }
     assert_eq!(lines("remote", ": waiting").len(), 1);
 }
 

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use redisson_lock::{Client, Guard};
 use testkit::{Deployment, Relay, Server, eventually_async};
 
-use crate::harness::{LEASE, LONG, fails, patient_config};
+use crate::harness::{LONG, fails, patient_config};
 
 const LOCKS: u64 = 500;
 
@@ -46,15 +46,19 @@ async fn operations_that_are_ready_together_share_calls_and_acknowledgements() {
 
 #[tokio::test]
 async fn renewals_share_calls() {
+    const LEASE: Duration = Duration::from_secs(6);
     let server = Server::start();
     let client = Client::with_config(patient_config(&server.url(), LEASE)).await.unwrap();
     let guards = lock_many(&client).await;
-    let before = script_calls(&server);
-    tokio::time::sleep(LEASE).await;
-    let calls = script_calls(&server) - before;
+    let counts = || (script_calls(&server), server.calls("pexpire"));
+    // The first round also has the probes, and one that is answered late is repeated name by name.
+    eventually_async("a round of renewals takes few calls", async || {
+        let before = counts();
+        eventually_async("all are renewed", async || counts().1 >= before.1 + LOCKS).await;
+        counts().0 - before.0 <= LOCKS / 10
+    })
+    .await;
     assert!(guards.iter().all(|guard| guard.is_valid()));
-    // Each lock is renewed three times in a lease.
-    assert!(calls <= 3 * LOCKS / 10, "{calls} calls");
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ async fn all_are_served(names: usize) {
     assert!(waiters.try_join_next().is_none());
     drop(guards);
     assert_eq!(waiters.join_all().await.into_iter().map(Result::unwrap).count(), WAITERS);
-    // The holder, too, may have connected its keeper meanwhile.
+    // The holder, too, may have connected for renewals meanwhile.
     let made = connections() - before;
     assert!(made <= CONNECTIONS + 1, "{made} connections");
     eventually_async("nothing is left", async || unless_idle(&client).is_none()).await;

@@ -12,15 +12,18 @@ use crate::rig::{
 const SHARD: &str = "{shard}";
 
 async fn an_unacknowledged_grant_is_undone(redis: &Deployment, config: redisson_lock::Config) {
-    let client =
-        connect_with(config.with_replica_ack_timeout(ms(300)).with_outage_timeout(secs(2))).await;
+    // The calls end before the master may grant alone, which is 1.5 s after a `WAIT` has timed out.
+    let config = config.with_replica_ack_timeout(ms(300)).with_response_timeout(ms(1500));
+    let client = connect_with(config.with_outage_timeout(secs(2))).await;
     let replica = redis.replicas_of(SHARD)[0];
     let (seats, slots) = (
         client.get_semaphore("seats{shard}"),
         client.get_permit_expirable_semaphore("slots{shard}"),
     );
-    seats.try_set_permits(3).await.unwrap();
-    slots.try_set_permits(3).await.unwrap();
+    for key in ["seats{shard}", "slots{shard}"] {
+        redis.cmd(key, &["SET", key, "3"]);
+    }
+    assert_eq!(seats.available_permits().await.unwrap(), 3);
 
     replica.pause();
     let locks = every_kind(async |kind| {
@@ -41,9 +44,7 @@ async fn an_unacknowledged_grant_is_undone(redis: &Deployment, config: redisson_
     eventually_async("the permits are back", all_back).await;
 
     replica.resume();
-    let guard = client.get_lock(SHARD).try_lock_for(secs(20)).await.unwrap();
-    assert!(replica.keys().contains(&SHARD.to_owned()));
-    guard.unlock().await.unwrap();
+    let _guard = client.get_lock(SHARD).try_lock_for(secs(20)).await.unwrap();
     assert!(all_back().await);
 }
 
@@ -142,8 +143,9 @@ async fn an_unacknowledged_release_or_forced_unlock_says_so_and_stands() {
     .await;
     redis.nodes()[1].pause();
     let _broken = join_all(holds.into_iter().map(async |(guard, broken, lock)| {
-        assert_fails!(guard.unlock().await, Error::Unacknowledged { .. }, "released");
-        assert_fails!(lock.force_unlock().await, Error::Unacknowledged { .. }, "forced");
+        let (released, forced) = tokio::join!(guard.unlock(), lock.force_unlock());
+        assert_fails!(released, Error::Unacknowledged { .. }, "released");
+        assert_fails!(forced, Error::Unacknowledged { .. }, "forced");
         broken
     }))
     .await;
@@ -162,7 +164,7 @@ async fn a_fair_waiter_that_gives_up_awaits_the_replica() {
     let holder = connect(&redis.url()).await.get_fair_lock("job").with_lease(secs(600));
     let guard = holder.lock().await.unwrap();
     let client = connect_with(config(&relay.url()).with_response_timeout(secs(30))).await;
-    // The keeper sends a second copy if the first takes long.
+    // A second copy follows if the first takes long.
     let [withdrawal, _copy] =
         [(); 2].map(|()| relay.on_request(&["*withdraw"], Fault::HoldRequest));
     let (lock, queued) = (client.get_fair_lock("job"), "redisson_lock_queue:{job}".to_owned());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redisson_lock::{Error, Hold};
+use redisson_lock::{Client, Error, Hold};
 use testkit::{Deployment, Fault, Relay, Server, Trap, eventually_async};
 use tokio::task::JoinSet;
 
@@ -95,7 +95,9 @@ async fn a_count_down_that_is_called_unreachable_never_applies() {
     let fill = "for n = 0, ARGV[1] do redis.call('set', 'latch:' .. n, 10) end";
     server.cmd(&["EVAL", fill, "0", &(OUTAGES * CALLERS).to_string()]);
     let (relay, mut repeated) = (Relay::to(&server), Vec::new());
-    let client = connect_with(config(&relay.url()).with_response_timeout(ms(20))).await;
+    // With so little time for a reply, the first attempt to connect may fail.
+    let client = Client::new(config(&relay.url()).with_response_timeout(ms(20))).unwrap();
+    eventually_async("it is connected", async || client.ping().await.is_ok()).await;
     for outage in 0..OUTAGES {
         relay.refuse();
         let mut callers = JoinSet::new();

@@ -6,7 +6,7 @@ use testkit::{
     Deployment, Fault, Options, Partition, Relay, Server, Topology, eventually, eventually_async,
 };
 
-use crate::rig::{assert_fails, config, connect, connect_with, hold_as_java, ms, secs, soon};
+use crate::rig::{assert_fails, config, connect, connect_with, hold_as_java, secs, soon};
 use crate::setup::await_grant;
 
 /// The replica may have been promoted since the sentinels were asked, as when the client was paused.
@@ -15,7 +15,7 @@ async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_t
     let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
     let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
     let promoted = redis.replicas_of("")[0];
-    let client = connect_with(config(&relay.url()).with_replica_ack_timeout(ms(200))).await;
+    let client = connect(&relay.url()).await;
     let (looks, waits) = (relay.watch(&["SENTINEL", "MASTER"]), relay.watch(&["WAIT", "2"]));
     eventually_async("both replicas are awaited, and the client has looked again", async || {
         client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();

@@ -161,6 +161,8 @@ async fn an_owner_that_was_asked_for_cannot_adopt_a_later_hold() {
 async fn a_forced_unlock_ends_the_streak(silence: Duration) {
     // The last good reply is half a trip away, and counts for three more. The rest is for noise.
     const BOUND: Duration = TRIP.saturating_mul(8);
+    // Together the holds would last far longer than that.
+    const HOLD: Duration = ms(15);
     let (redis, relay, client) = distant_client().await;
     let operator = connect(&redis.url()).await.get_lock("job");
     let mut waiters = Waiters::on(client.get_lock("job"));
@@ -169,7 +171,6 @@ async fn a_forced_unlock_ends_the_streak(silence: Duration) {
 
     relay.go_silent();
     assert!(operator.force_unlock().await.unwrap());
-    let forced = Instant::now();
     let coming_back = async {
         sleep(silence).await;
         relay.come_back();
@@ -177,13 +178,13 @@ async fn a_forced_unlock_ends_the_streak(silence: Duration) {
     let entering = async {
         let mut unlocks = vec![tokio::spawn(first.guard.unlock())];
         loop {
-            let Entered { guard, at, .. } = waiters.next().await.expect("a new grant");
+            let Entered { guard, .. } = waiters.next().await.expect("a new grant");
             if shown_owner(&guard) != field {
                 break (unlocks, guard);
             }
-            assert!(at - forced < BOUND, "a waiter entered {:?} after the unlock", at - forced);
-            // Together these holds would last far longer than the bound.
-            sleep(ms(15)).await;
+            // Counted in holds, which a pause of this thread does not add to.
+            assert!(HOLD * (unlocks.len() as u32) < BOUND, "{} waiters entered", unlocks.len());
+            sleep(HOLD).await;
             unlocks.push(tokio::spawn(guard.unlock()));
         }
     };

@@ -43,7 +43,9 @@ fn a_forced_unlock_ends_every_entry_and_lets_a_waiter_in() {
         let waiter = case.rival().spawn_waiter();
         case.until_waiting().await;
         let evicted = case.lock().evict().await.unwrap();
-        assert!(evicted.iter().any(|holder| holder.owner == guard.owner()), "{evicted:?}");
+        // Each member of a RedLock has its own owner, and one that answers late is not reported.
+        let owner = if case.kind == Kind::Red { case.client.id() } else { guard.owner() };
+        assert!(evicted.iter().any(|holder| holder.owner.starts_with(owner)), "{evicted:?}");
         waiter.await.unwrap().unwrap().release().await.unwrap();
         fails!(guard.unlock().await, Lost);
     });
