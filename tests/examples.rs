@@ -14,12 +14,10 @@ struct Example(Child);
 impl Example {
     fn start(name: &str, server: &Server) -> Self {
         let test = std::env::current_exe().unwrap();
-        let path = test.ancestors().nth(2).unwrap().join("examples").join(name);
-        let child =
-            Command::new(&path).env("REDIS_URL", server.url()).stdout(Stdio::piped()).spawn();
-        Self(
-            child.unwrap_or_else(|error| panic!("{path:?}: {error}; run `cargo build --examples`")),
-        )
+        let mut places = test.ancestors().map(|folder| folder.join("examples").join(name));
+        let path = places.find(|path| path.is_file()).expect("run `cargo build --examples`");
+        let mut example = Command::new(path);
+        Self(example.env("REDIS_URL", server.url()).stdout(Stdio::piped()).spawn().unwrap())
     }
 
     fn lines(&mut self) -> impl Iterator<Item = String> + use<> {

@@ -14,10 +14,10 @@
   <version>0</version>
 
   <properties>
-    <redisson.version>4.8.0</redisson.version>
+    <redisson.version>4.9.0</redisson.version>
     <slf4j.version>2.0.20</slf4j.version>
     <output>${project.basedir}/target/${redisson.version}</output>
-    <maven.compiler.release>17</maven.compiler.release>
+    <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
 
@@ -41,7 +41,7 @@
     <dependency>
       <groupId>org.springframework.data</groupId>
       <artifactId>spring-data-redis</artifactId>
-      <version>4.2.0</version>
+      <version>4.2.1</version>
     </dependency>
     <dependency>
       <groupId>redis.clients</groupId>
@@ -57,14 +57,14 @@
       <activation>
         <property>
           <name>redisson.version</name>
-          <value>4.8.0</value>
+          <value>4.9.0</value>
         </property>
       </activation>
       <dependencies>
         <dependency>
           <groupId>com.fasterxml.jackson.core</groupId>
           <artifactId>jackson-databind</artifactId>
-          <version>2.21.4</version>
+          <version>2.23.1</version>
         </dependency>
       </dependencies>
     </profile>

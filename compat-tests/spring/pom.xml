@@ -11,10 +11,10 @@
   <version>0</version>
 
   <properties>
-    <boot.version>4.2.0</boot.version>
-    <redisson.version>4.8.0</redisson.version>
+    <boot.version>4.2.1</boot.version>
+    <redisson.version>4.9.0</redisson.version>
     <output>${project.basedir}/target</output>
-    <maven.compiler.release>17</maven.compiler.release>
+    <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
 

@@ -21,15 +21,15 @@ pub enum Redisson {
     V3_11,
     /// 3.21.3: classic pub/sub in a cluster, and no unlock latch.
     V3_21,
-    /// 4.8.0.
-    V4_8,
+    /// 4.9.0.
+    V4_9,
 }
 
 impl Redisson {
     /// Every version, oldest first.
-    pub const ALL: [Self; 3] = [Self::V3_11, Self::V3_21, Self::V4_8];
+    pub const ALL: [Self; 3] = [Self::V3_11, Self::V3_21, Self::V4_9];
     /// The version of the demo and the benchmark.
-    pub const NEWEST: Self = Self::V4_8;
+    pub const NEWEST: Self = Self::V4_9;
 
     /// A command that runs `main_class`, such as `compat.Peer`, with the JVM's default settings.
     /// Blocks while Maven builds, if it has to.
@@ -46,7 +46,7 @@ impl Redisson {
         let output = self.build()?;
         let jars = fs::read_to_string(output.join("classpath"))?;
         let classpath = [output.join("classes")].into_iter().chain(env::split_paths(&jars));
-        let mut java = Command::new(find("java", "a JDK, version 17 or later")?);
+        let mut java = Command::new(find("java", "a JDK, version 25 or later")?);
         java.args(flags)
             .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
             .arg("-cp")
@@ -73,7 +73,7 @@ impl Redisson {
     }
 
     fn maven(self, project: &Path, output: &Path) -> io::Result<()> {
-        find("javac", "a JDK, version 17 or later")?;
+        find("javac", "a JDK, version 25 or later")?;
         let mut maven = Command::new(find("mvn", "Maven")?);
         eprintln!("Building the Java side against Redisson {self}");
         let options = env::var("MAVEN_OPTS").unwrap_or_default();
@@ -100,7 +100,7 @@ impl fmt::Display for Redisson {
         f.pad(match self {
             Self::V3_11 => "3.11.4",
             Self::V3_21 => "3.21.3",
-            Self::V4_8 => "4.8.0",
+            Self::V4_9 => "4.9.0",
         })
     }
 }

@@ -24,8 +24,8 @@ have() {
       fi
       on_path "${REDIS_SERVER:-redis-server}"
       ;;
-    jdk) [[ $(javac -version 2>&1) =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) ;;
-    maven) on_path mvn ;;
+    jdk) [[ $(javac -version 2>&1) =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 25)) ;;
+    maven) [[ $(mvn -version 2>&1) =~ Maven\ ([0-9]+)\.([0-9]+) ]] && ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 310)) ;;
     nutcracker) PATH=$PATH:/usr/sbin on_path nutcracker ;;
     rustfmt) cargo fmt --version &> /dev/null ;;
     clippy) cargo clippy --version &> /dev/null ;;
@@ -36,8 +36,8 @@ have() {
 describe() {
   case $1 in
     redis) echo redis-server ;;
-    jdk) echo 'a JDK (17 or later)' ;;
-    maven) echo Maven ;;
+    jdk) echo 'a JDK (25 or later)' ;;
+    maven) echo 'Maven (3.10 or later)' ;;
     nutcracker) echo 'twemproxy (nutcracker)' ;;
     cc) echo 'a C compiler' ;;
     *) echo "$1" ;;
@@ -49,11 +49,11 @@ package() {
   case $1:$2 in
     apt-get:redis) echo redis-server ;;
     pacman:redis) echo valkey ;;
-    apt-get:jdk) echo default-jdk-headless ;;
+    apt-get:jdk) echo openjdk-25-jdk-headless ;;
     dnf:jdk) echo java-latest-openjdk-devel ;;
     pacman:jdk) echo jdk-openjdk ;;
-    apk:jdk) echo openjdk21-jdk ;;
-    zypper:jdk) echo java-21-openjdk-devel ;;
+    apk:jdk) echo openjdk25-jdk ;;
+    zypper:jdk) echo java-25-openjdk-devel ;;
     brew:jdk) echo openjdk ;;
     apt-get:cc) echo build-essential ;;
     apk:cc) echo build-base ;;

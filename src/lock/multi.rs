@@ -29,7 +29,7 @@ const MEMBER_WAIT: Duration = Duration::from_millis(500);
 const STRAGGLERS: Duration = Duration::from_millis(50);
 
 /// The state of the owner that takes each member; `None` for a new owner.
-pub(super) type OwnerStates = SmallVec<[Option<Arc<OwnerState>>; 1]>;
+pub(super) type OwnerStates = SmallVec<Option<Arc<OwnerState>>, 1>;
 
 /// One lock, with the handle's settings.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Member {
 pub(crate) struct Members {
     pub name: Arc<str>,
     /// Empty if the list was unusable, and then `flaw` says why.
-    pub list: SmallVec<[Member; 1]>,
+    pub list: SmallVec<Member, 1>,
     pub needed: usize,
     flaw: Option<&'static str>,
 }
@@ -92,7 +92,7 @@ impl Members {
 
     /// All of the locks, or a majority of them. One that is listed twice counts once.
     pub fn combine(locks: impl Iterator<Item = Self>, majority: bool) -> Self {
-        let (mut list, mut flaw) = (SmallVec::<[Member; 1]>::new(), None);
+        let (mut list, mut flaw) = (SmallVec::<Member, 1>::new(), None);
         for lock in locks {
             let nested = lock.list.len() > 1 && (majority || lock.needed < lock.list.len());
             flaw = flaw
@@ -142,7 +142,7 @@ impl Members {
     pub async fn holders(
         &self,
         ask: fn(&dyn LockKind) -> Operation,
-    ) -> Result<SmallVec<[Vec<HolderField>; 1]>> {
+    ) -> Result<SmallVec<Vec<HolderField>, 1>> {
         let calls: Vec<_> =
             self.list.iter().map(|member| member.list_holders(ask(&*member.kind))).collect();
         enough(self.context()?, calls.into_iter(), self.needed).await

@@ -19,7 +19,7 @@ const STRAGGLERS: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(crate) struct Quorum {
     /// Never empty.
-    pub members: SmallVec<[Arc<HeldLock>; 1]>,
+    pub members: SmallVec<Arc<HeldLock>, 1>,
     pub needed: usize,
 }
 
@@ -29,7 +29,7 @@ pub(super) type OwnedEntry = (Entry, Option<Arc<OwnerState>>);
 /// One count of a hold on each member. Dropping it releases them last first, so that whoever is handed
 /// the first finds the others free.
 pub(crate) struct Entries {
-    pub(super) list: SmallVec<[OwnedEntry; 1]>,
+    pub(super) list: SmallVec<OwnedEntry, 1>,
     pub(super) needed: usize,
 }
 
@@ -53,7 +53,7 @@ impl Entries {
         if checked.is_err() {
             self.forget_all();
         }
-        let unlocks: SmallVec<[_; 1]> =
+        let unlocks: SmallVec<_, 1> =
             self.list.drain(..).rev().map(|(entry, _)| entry.unlock(keep)).collect();
         async move {
             checked?;
@@ -97,7 +97,7 @@ impl Quorum {
 
     pub fn valid_for(&self) -> Duration {
         let until = |held: &Arc<HeldLock>| held.live().ok().map(|state| state.lease.valid_until());
-        let mut ends: SmallVec<[_; 1]> = self.members.iter().map(until).collect();
+        let mut ends: SmallVec<_, 1> = self.members.iter().map(until).collect();
         ends.sort_unstable();
         ends[ends.len() - self.needed].map_or(Duration::ZERO, |end| end - Tick::now())
     }
@@ -132,7 +132,7 @@ pub(super) async fn enough<T, F: Future<Output = Result<T>>>(
     context: &Context,
     mut calls: impl ExactSizeIterator<Item = F>,
     needed: usize,
-) -> Result<SmallVec<[T; 1]>> {
+) -> Result<SmallVec<T, 1>> {
     if calls.len() == 1
         && let Some(only) = calls.next()
     {

@@ -20,9 +20,9 @@ impl HolderField {
     pub fn parse(list: &[String]) -> Vec<Self> {
         let Some((ttl, fields)) = list.split_first() else { return Vec::new() };
         let remaining = ttl.parse().map_or(Duration::MAX, Duration::from_millis);
-        let mut pairs: Vec<_> = fields.chunks_exact(2).collect();
+        let mut pairs: Vec<_> = fields.as_chunks::<2>().0.iter().collect();
         pairs.sort_by_key(|pair| (!pair[0].ends_with(WRITE_SUFFIX), &pair[0]));
-        let holder = |pair: &[String]| Self {
+        let holder = |pair: &[String; 2]| Self {
             field: pair[0].clone(),
             count: pair[1].parse().unwrap_or(u32::MAX),
             remaining,

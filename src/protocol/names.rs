@@ -1,7 +1,7 @@
 //! The keys and channels that derive from a name.
 
 use bytes::Bytes;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 
 use super::{
     operation::{Effect, Operation},
@@ -72,8 +72,8 @@ impl Names {
         name: &'static str,
         effect: Effect,
     ) -> Operation {
-        let (keys, tombstone) = (smallvec![self.key.clone()], self.tombstone.clone());
-        Operation { script, name, keys, arguments: smallvec![], effect, tombstone, parts: None }
+        let (keys, tombstone) = (SmallVec::from([self.key.clone()]), self.tombstone.clone());
+        Operation { script, name, keys, arguments: SmallVec::new(), effect, tombstone, parts: None }
     }
 }
 

@@ -13,8 +13,8 @@ pub(crate) struct Operation {
     /// The function's name in the script, such as `lock.acquire`.
     pub name: &'static str,
     /// Never empty. The first decides which server gets the operation.
-    pub keys: SmallVec<[Bytes; 1]>,
-    pub arguments: SmallVec<[Argument; 2]>,
+    pub keys: SmallVec<Bytes, 1>,
+    pub arguments: SmallVec<Argument, 2>,
     pub effect: Effect,
     /// The key by which a retry keeps earlier copies from running. See `run` in `lua/prelude.lua`.
     pub tombstone: Bytes,

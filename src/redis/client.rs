@@ -44,7 +44,7 @@ pub(crate) struct Redis {
 type Task = Box<dyn FnOnce(Rc<Router>, Rc<Contacts>) -> LocalBoxFuture<'static, ()> + Send>;
 
 enum Message {
-    Submit(SmallVec<[Arc<Request>; 2]>),
+    Submit(SmallVec<Arc<Request>, 2>),
     GiveUp(Arc<Request>),
     Subscribe(Arc<Listener>),
     Unsubscribe(Arc<Listener>),

@@ -31,8 +31,9 @@ pub(super) fn items(frame: &Frame) -> &[Frame] {
 
 /// A value in an array of names and values.
 pub(super) fn entry(frame: &Frame, name: &str) -> Option<String> {
-    let mut pairs = items(frame).chunks_exact(2);
-    text(&pairs.find(|pair| text(&pair[0]).as_deref() == Some(name))?[1])
+    let mut pairs = items(frame).as_chunks().0.iter();
+    let [_, value] = pairs.find(|[key, _]| text(key).as_deref() == Some(name))?;
+    text(value)
 }
 
 /// A value in `INFO`'s lines of `name:value`.

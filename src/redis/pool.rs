@@ -26,7 +26,7 @@ pub(super) async fn run(node: Rc<Node>, route: Route) {
     let queue = node.queue(route);
     let session = async || {
         let opened = tokio::select! {
-            opened = node.until_rival(open(&node, route)) => opened.and_then(|opened| opened),
+            opened = node.until_rival(open(&node, route)) => opened.flatten(),
             never = expire_queued(queue) => match never {},
         };
         // A refused login is final. After any other refusal, the next connection may do.

@@ -23,6 +23,11 @@ for_versions!(
     a_killed_java_waiter_keeps_its_place_until_its_deadline,
 );
 
+/// Redisson's set of the times until which its waiters are known to be alive, from 4.9.0.
+fn alive_set(scene: &Scene<'_>) -> String {
+    format!("redisson_lock_alive:{}", scene.tag())
+}
+
 /// Queues one waiter for each of `sides`, in that order.
 async fn line_up(scene: &Scene<'_>, kind: Kind, sides: &[Side]) -> Vec<Waiting<Actor>> {
     let (mut waiters, ahead) = (Vec::new(), scene.queue().len());
@@ -87,7 +92,9 @@ fn a_waiter_is_recorded_as_redisson_records_it(version: Redisson) {
         let _waiters = line_up(scene, Kind::Fair, &[side, side.other()]).await;
         let keys = ["redisson_lock_queue", "redisson_lock_timeout"]
             .map(|key| format!("{key}:{}", scene.tag()));
-        assert_eq!(scene.keys()[1..], keys);
+        let mut expected = Vec::from_iter((version >= Redisson::V4_9).then(|| alive_set(scene)));
+        expected.extend(keys);
+        assert_eq!(scene.keys()[1..], expected);
         let allowance = |side| {
             Duration::from_secs(if (side, version) == (Java, Redisson::V3_11) { 5 } else { 300 })
         };
@@ -165,18 +172,42 @@ fn a_java_waiter_that_gives_up_costs_rust_nothing(version: Redisson) {
 fn a_killed_java_waiter_keeps_its_place_until_its_deadline(version: Redisson) {
     let jvm = Peer::start(version);
     Stage::new(version).rechecking().watchdog(SHORT).run(async |scene| {
-        let victim = jvm.connect(&scene.redis.url(), &[]).await;
+        let watchdog = format!("watchdog={}", SHORT.as_millis());
+        let victim = jvm.connect(&scene.redis.url(), &[&watchdog]).await;
         let mut holder = scene.actor(Rust, Kind::Fair).await;
         assert!(holder.try_lock_with(None).await);
         let doomed = victim.get("fair", &scene.name).await;
-        doomed.start("tryLock(4, SECONDS)");
+        // Without a wait of its own, its deadline in the queue is five minutes away.
+        let has_alive_set = version >= Redisson::V4_9;
+        doomed.start(if has_alive_set { "lock()" } else { "tryLock(4, SECONDS)" });
         scene.until_queued(1).await;
         jvm.kill();
-        let deadline = deadline(scene, &scene.queue()[0]);
-        let waiter = line_up(scene, Kind::Fair, &[Rust]).await.remove(0);
+        let head = scene.queue().remove(0);
+        let deadline = if has_alive_set {
+            scene.on_key("ZSCORE", &alive_set(scene), &[&head]).text().parse().unwrap()
+        } else {
+            deadline(scene, &head)
+        };
+        let waiter = scene.actor(Rust, Kind::Fair).await.wait();
         assert!(holder.unlock().await);
         assert!(waiter.finish().await.unlock().await);
         assert!(now_ms() >= deadline);
         assert_eq!(scene.keys(), [""; 0]);
+    });
+}
+
+/// Each Java acquire lowers the deadlines in the queue, so that of a live waiter can be past.
+#[test]
+fn a_java_waiter_that_is_known_to_be_alive_keeps_its_place_past_its_deadline() {
+    Stage::new(Redisson::V4_9).watchdog(LONG).run(async |scene| {
+        let holder = scene.holder(Rust, Kind::Fair).await;
+        let mut waiters = line_up(scene, Kind::Fair, &[Java]).await;
+        waiters[0].until_asleep(scene).await;
+        let queue = scene.queue();
+        scene.on_key("ZADD", &format!("redisson_lock_timeout:{}", scene.tag()), &["1", &queue[0]]);
+        assert!(!scene.admits(Rust, Kind::Fair).await);
+        assert_eq!(scene.queue(), queue);
+        waiters.extend(line_up(scene, Kind::Fair, &[Rust]).await);
+        serve_in_order(scene, holder, waiters).await;
     });
 }

@@ -2,8 +2,8 @@
 
 /// Makes each function a module of tests, one for each Redisson version from the one given.
 macro_rules! for_versions {
-    ($($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_11 V3_11, v3_21 V3_21, v4_8 V4_8);)+ };
-    (from V3_21: $($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_21 V3_21, v4_8 V4_8);)+ };
+    ($($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_11 V3_11, v3_21 V3_21, v4_9 V4_9);)+ };
+    (from V3_21: $($test:ident),+ $(,)?) => { $(for_versions!(@each $test: v3_21 V3_21, v4_9 V4_9);)+ };
     (@each $test:ident: $($name:ident $version:ident),+) => {
         mod $test {
             $(#[test]

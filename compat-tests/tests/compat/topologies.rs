@@ -77,7 +77,7 @@ fn nothing_is_granted_while_java_locks_on_a_second_master(version: Redisson) {
         .await;
 
         promoted.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
-        scene.rust.get_lock(&scene.name).lock().await.unwrap();
+        drop(scene.rust.get_lock(&scene.name).lock().await.unwrap());
     });
 }
 

@@ -16,7 +16,7 @@ const READERS: [(Redisson, &str); 5] = [
     (Redisson::V3_11, "json"),
     (Redisson::V3_21, "yaml"),
     (Redisson::V3_21, "json"),
-    (Redisson::V4_8, "yaml"),
+    (Redisson::V4_9, "yaml"),
 ];
 
 /// A file with one block, whose `settings` are keys and JSON values.
@@ -112,7 +112,7 @@ async fn a_nat_mapper_leads_to_the_sentinel() {
         key: "job",
         complete: |same| same,
     };
-    for (version, package) in [(Redisson::V3_21, "api"), (Redisson::V4_8, "config")] {
+    for (version, package) in [(Redisson::V3_21, "api"), (Redisson::V4_9, "config")] {
         let mapper = format!(
             "!<org.redisson.{package}.HostPortNatMapper> {{hostsPortMap: {{'{}': '{}'}}}}",
             decoy.addr(),
@@ -164,7 +164,7 @@ async fn an_address_carries_a_password_but_no_database() {
     let server = Server::with(&Options::new().config("requirepass \"a b@c\""));
     let text = format!("singleServerConfig:\n  address: redis://:a+b%40c@{}/2", server.addr());
     let expected = Expected { server: &server, database: 0, key: "job", complete: |same| same };
-    contend(Redisson::V4_8, "yaml", &text, &expected).await;
+    contend(Redisson::V4_9, "yaml", &text, &expected).await;
 }
 
 #[tokio::test]
@@ -184,6 +184,6 @@ async fn a_name_mapper_is_supplied_in_rust() {
     let json = file("json", r#"{"class": "compat.PrefixMapper"}"#);
     contend(Redisson::V3_21, "yaml", &in_block, &expected).await;
     contend(Redisson::V3_21, "json", &json, &expected).await;
-    contend(Redisson::V4_8, "yaml", &in_block, &expected).await;
-    contend(Redisson::V4_8, "yaml", &at_top, &expected).await;
+    contend(Redisson::V4_9, "yaml", &in_block, &expected).await;
+    contend(Redisson::V4_9, "yaml", &at_top, &expected).await;
 }

@@ -267,7 +267,7 @@ async fn boot_3_with_redisson_3() {
 #[tokio::test]
 async fn boot_4_with_redisson_4() {
     let server = Server::start();
-    let mut service = Service::start("4.2.0", "4.8.0", &server);
+    let mut service = Service::start("4.2.1", "4.9.0", &server);
     every_case(&mut service, &server).await;
 
     // Redisson's own prefix mapper leaves alone a name that has the prefix already.

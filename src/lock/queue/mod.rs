@@ -67,8 +67,8 @@ struct Update<'a> {
     state: MutexGuard<'a, State>,
     now: Tick,
     /// They leave together, so a release and the next acquire share a round trip.
-    requests: SmallVec<[Arc<Request>; 2]>,
-    wakers: SmallVec<[Waker; 1]>,
+    requests: SmallVec<Arc<Request>, 2>,
+    wakers: SmallVec<Waker, 1>,
     finished: Vec<(Arc<Request>, Outcome)>,
 }
 

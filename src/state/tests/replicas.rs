@@ -38,7 +38,7 @@ fn only_a_look_that_began_after_a_count_lets_it_lower_what_is_required() {
                 }
                 _ => {
                     replicas.looked(at(ms(look_began)), is_master);
-                    Some(std::mem::replace(&mut look_began, now)).filter(|_| is_master)
+                    is_master.then_some(std::mem::replace(&mut look_began, now))
                 }
             };
             let after = replicas.required();

@@ -79,7 +79,7 @@ impl Contender {
         let relay = link_to(redis, setup);
         let mut file = NamedTempFile::with_suffix(".yaml")?;
         file.write_all(redisson_yaml(redis, setup, &relay).as_bytes())?;
-        let mut command = Redisson::V4_8.quick_java("compat.HistoryWorker")?;
+        let mut command = Redisson::V4_9.quick_java("compat.HistoryWorker")?;
         command.arg(file.path()).args([seed.to_string(), LEASE.as_millis().to_string()]);
         command.arg(options.threads.to_string());
         command.args(names(options.names).iter().filter(|name| kind_of(name) != "timestamp"));

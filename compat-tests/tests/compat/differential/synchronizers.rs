@@ -123,7 +123,7 @@ fn semaphore_sequences_match(version: Redisson) {
                 2 => player.step("drainPermits()", rust.drain_permits()).await,
                 3 => player.step("availablePermits()", rust.available_permits()).await,
                 4 => player.step("delete()", rust.delete()).await,
-                5 if version >= Redisson::V4_8 => {
+                5 if version >= Redisson::V4_9 => {
                     player.step(&format!("releaseIfExists({n})"), rust.release_if_exists(n)).await
                 }
                 5 | 6 => player.step(&format!("release({n})"), void(rust.release(n))).await,

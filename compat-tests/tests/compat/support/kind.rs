@@ -8,7 +8,7 @@ pub fn kinds(version: Redisson) -> impl Iterator<Item = Kind> {
     Kind::all().filter(move |kind| match kind {
         Plain | Fair | Write | Read => true,
         Fenced | Spin => version >= Redisson::V3_21,
-        NonReentrant | NonReentrantFair => version >= Redisson::V4_8,
+        NonReentrant | NonReentrantFair => version >= Redisson::V4_9,
         Timestamp | Group | Multi | Red | Counting | Expirable => false,
     })
 }

@@ -89,7 +89,7 @@ fn lock(client: &Client, args: &Run) -> Lock {
 /// Tells a person at a terminal whom the wait is for.
 async fn show_holders(client: &Client, args: &Run) -> Infallible {
     if !stderr().is_terminal() {
-        return std::future::pending().await;
+        std::future::pending::<()>().await;
     }
     let subject =
         Subject { name: args.name.clone(), timestamp: matches!(args.kind, Kind::Timestamp) };

@@ -57,14 +57,14 @@ public final class Peer {
     }
 
     private ExecutorService newThread(String name) {
-        return Executors.newSingleThreadExecutor(work -> workers.compute(name, (key, old) -> new Thread(work)));
+        return Executors.newSingleThreadExecutor(work -> workers.compute(name, (_, _) -> new Thread(work)));
     }
 
     private Object perform(String id, String thread, String verb, String[] args) throws Exception {
         return switch (verb) {
             case "call" -> Calls.call(objects.get(args[0]), args[1], from(args, 2));
             case "count" -> count(client(args[0]).getBucket(args[1]), objects.get(args[2]), Integer.parseInt(args[3]));
-            case "thread-id" -> Calls.call(Thread.currentThread(), "getId");
+            case "thread-id" -> Thread.currentThread().threadId();
             case "asleep" -> isAsleep(workers.get(args[0]));
             case "stack" -> Arrays.toString(workers.get(args[0]).getStackTrace());
             case "end-thread" -> threads.remove(thread).shutdownNow().size();

@@ -107,7 +107,7 @@ public final class HistoryWorker {
                 return false;
             }
             long from = System.nanoTime();
-            String owner = client.getId() + ":" + Thread.currentThread().getId();
+            String owner = client.getId() + ":" + Thread.currentThread().threadId();
             // The same margin for Redis's clock as the Rust client's.
             long sure = asked + MILLISECONDS.toNanos(lease - lease / 100 - 2);
             String hold = String.join(" ", "held", name, owner, "java", shared ? "shared" : "exclusive")
