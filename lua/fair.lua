@@ -34,6 +34,14 @@ local function alive_key(queue, waiter)
   return queue.private .. client_of(waiter) .. ':alive'
 end
 
+-- From 4.9.0 Redisson also keeps a sorted set: each of its waiters, and until when that is known to be
+-- alive. The set is mostly absent, and a migrating slot refuses a call that declares an absent key. So it
+-- is not declared, and a command on it may fail.
+local function on_alive_set(command, queue, waiter)
+  local key = string.gsub(queue.list, '^redisson_lock_queue', 'redisson_lock_alive')
+  return tonumber(redis.pcall(command, key, waiter))
+end
+
 local function deadline(queue, waiter)
   return waiter and tonumber(redis.call('zscore', queue.deadlines, waiter))
 end
@@ -42,7 +50,7 @@ local function is_dead(queue, waiter, live_client)
   if is_rust(waiter) then
     return client_of(waiter) ~= live_client and redis.call('exists', alive_key(queue, waiter)) == 0
   end
-  return (deadline(queue, waiter) or math.huge) <= now()
+  return (on_alive_set('zscore', queue, waiter) or deadline(queue, waiter) or math.huge) <= now()
 end
 
 -- Drops dead heads. Returns the head, whether any was dropped, and whether it stopped early.
@@ -54,6 +62,7 @@ local function purge(queue, live_client)
     end
     redis.call('lpop', queue.list)
     redis.call('zrem', queue.deadlines, head)
+    on_alive_set('zrem', queue, head)
   end
 end
 
