@@ -8,6 +8,7 @@ use std::{
 use redisson_lock::{Holder, LockKind, LockStatus};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 /// A name, and what is known of it.
 #[derive(Default)]
@@ -185,9 +186,9 @@ pub fn table(views: &[View]) -> io::Result<()> {
 
 /// Whether a terminal would obey it or hide it: controls, direction marks and the like.
 fn is_unprintable(c: char) -> bool {
-    // Accents and vowel signs are escaped only at the start of a text.
-    let after_a_letter = || String::from_iter(['a', c]).escape_debug().nth(1) == Some('\\');
-    if c.is_ascii() { c.is_ascii_control() } else { after_a_letter() }
+    // `escape_debug` also escapes accents and vowel signs, which are part of ordinary words.
+    let is_mark = c.general_category_group() == GeneralCategoryGroup::Mark;
+    if c.is_ascii() { c.is_ascii_control() } else { c.escape_debug().len() > 1 && !is_mark }
 }
 
 fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
