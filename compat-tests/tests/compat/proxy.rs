@@ -33,7 +33,7 @@ fn behind_each_proxy(
 
 fn no_name_that_java_holds_is_granted(version: Redisson) {
     behind_each_proxy(version, async |scene, names, java| {
-        // With a fixed lease, because the batched renewals of Redisson 4.7.0 go astray here.
+        // With a fixed lease, because Redisson's batched renewals go astray here.
         let lock = format!("lock({}, SECONDS)", LONG.as_secs());
         join_all(java.iter().map(|java| java.call(&lock))).await;
         let try_lock = async |name| scene.rust.get_lock(name).try_lock().await;
