@@ -213,6 +213,10 @@ impl Discovery {
             result = answers(asked.iter().map(|server| ask(server))).await;
         }
         let mut opinions = result?;
+        // A sentinel that has reached neither its master nor a peer tells of nobody, and so of no deployment.
+        if opinions.iter().any(|opinion| !opinion.ids.is_empty()) {
+            opinions.retain(|opinion| !opinion.ids.is_empty());
+        }
         opinions.sort_by_key(|opinion| std::cmp::Reverse(opinion.epoch));
         if let Some(seed) = self.other_deployment(seeds, &opinions) {
             *self = Self {

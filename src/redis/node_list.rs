@@ -1,6 +1,9 @@
 //! Finds the master in a list of nodes, where only the nodes themselves can say who that is.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use super::{
     connection::Connection,
@@ -10,15 +13,15 @@ use super::{
 };
 use crate::{clock::Tick, config::Address};
 
-/// One of two masters that falls silent counts for this long. Redisson waits 3 s for its answer.
+/// One of several masters that falls silent counts for this long. Redisson waits 3 s for its answer.
 const SILENT_MASTER_COUNTS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct NodeList {
     /// The node in use.
     master: Option<Address>,
-    /// Another that calls itself master, and when two last did.
-    rival: Option<(Address, Tick)>,
+    /// While several nodes call themselves master: when each last did. Otherwise empty.
+    rivals: BTreeMap<Address, Tick>,
 }
 
 impl NodeList {
@@ -44,29 +47,22 @@ impl NodeList {
         });
 
         let is_replica = |node: &Address| replicas.iter().any(|(address, ..)| address == node);
-        let master = match (&masters[..], &self.master, &self.rival) {
-            ([_, (other, ..), ..], Some(ours), _) => {
-                self.rival = Some((other.clone(), Tick::now()));
-                ours.clone()
-            }
-            ([_, _, ..], None, _) => {
+        self.rivals
+            .retain(|node, heard| heard.elapsed() < SILENT_MASTER_COUNTS && !is_replica(node));
+        if masters.len() > 1 || !self.rivals.is_empty() {
+            self.rivals.extend(masters.iter().map(|(address, ..)| (address.clone(), Tick::now())));
+        }
+        if self.rivals.len() > 1 {
+            let Some(ours) = &self.master else {
                 return Err(Failure::new(Fault::Refused, "more than one of the nodes is a master"));
-            }
-            (_, Some(ours), Some((rival, heard)))
-                if heard.elapsed() < SILENT_MASTER_COUNTS
-                    && !is_replica(ours)
-                    && !is_replica(rival) =>
-            {
-                ours.clone()
-            }
-            ([(only, ..)], ..) => {
-                (self.master, self.rival) = (Some(only.clone()), None);
-                only.clone()
-            }
-            ([], ..) => {
-                return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master"));
-            }
+            };
+            return Ok((ours.clone(), self.rivals.keys().find(|node| *node != ours).cloned()));
+        }
+        let Some((only, ..)) = masters.pop() else {
+            return Err(Failure::new(Fault::Unreachable, "none of the nodes is a master"));
         };
-        Ok((master, self.rival.clone().map(|(rival, _)| rival)))
+        self.rivals.clear();
+        self.master = Some(only.clone());
+        Ok((only, None))
     }
 }

@@ -136,6 +136,15 @@ async fn other_sentinels_on_learned_addresses_are_ignored() {
 }
 
 #[tokio::test]
+async fn a_listed_sentinel_that_knows_nobody_is_ignored() {
+    let (redis, gone) = (Deployment::sentinel(), [(); 2].map(|()| Server::start()));
+    gone.iter().for_each(Server::kill);
+    let lonely = stranger::sentinel(&gone[0], &gone[1], 0);
+    let client = connect(&format!("{}&node={}", redis.url(), lonely.addr())).await;
+    assert_granted_on(&client, "job", redis.master_of("")).await;
+}
+
+#[tokio::test]
 async fn another_server_on_the_address_of_the_sentinels_master_is_ignored() {
     let redis = Deployment::sentinel();
     let [master, replica] = redis.nodes() else { panic!("two nodes") };

@@ -99,10 +99,9 @@ async fn a_list_of_nodes_grants_nothing_while_its_former_master_is_back_as_one()
     let (master, (_, guard)) = (redis.master_of(""), await_grant(&client, "held").await);
 
     former.restart();
-    let lock = client.get_lock("job");
-    eventually_async("the client has seen both", async || lock.try_lock().await.is_err()).await;
+    await_rival(&client).await;
     let cause = format!("{} is a master too", former.addr());
-    assert_fails!(lock.try_lock().await, Error::Unreachable { .. }, &cause);
+    assert_fails!(client.get_lock("job").try_lock().await, Error::Unreachable { .. }, &cause);
     assert_fails!(Client::connect(&redis.url()).await, Error::Refused { .. }, "more than one");
 
     former.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
@@ -116,11 +115,7 @@ async fn one_of_two_masters_counts_while_it_is_slow_but_not_once_it_is_dead() {
         let redis = Deployment::replicated();
         let client = connect(&redis.url()).await;
         redis.nodes()[1].cmd(&["REPLICAOF", "NO", "ONE"]);
-        let lock = client.get_lock("job");
-        eventually_async("the client has seen both", async || {
-            lock.try_lock().await.is_err_and(|error| error.to_string().contains("a master too"))
-        })
-        .await;
+        await_rival(&client).await;
 
         // Longer than a look waits for it.
         redis.nodes()[slow].cmd(&["CLIENT", "PAUSE", "2500"]);
@@ -128,4 +123,29 @@ async fn one_of_two_masters_counts_while_it_is_slow_but_not_once_it_is_dead() {
         redis.nodes()[slow].kill();
         drop(soon("the other one grants", client.get_lock("after").lock()).await.unwrap());
     }
+}
+
+#[tokio::test]
+async fn a_slow_master_counts_also_if_the_one_in_use_has_become_a_replica() {
+    for slow in 1..3 {
+        let redis = Deployment::start(Topology::Replicated { replicas: 2 }, &Options::new());
+        let [former, second, third] = redis.nodes() else { panic!("three nodes") };
+        let client = connect(&redis.url()).await;
+        for promoted in [second, third] {
+            promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+        }
+        former.cmd(&["REPLICAOF", "127.0.0.1", &second.port().to_string()]);
+        await_rival(&client).await;
+
+        redis.nodes()[slow].cmd(&["CLIENT", "PAUSE", "2500"]);
+        assert_fails!(client.get_lock("other").try_lock().await, Error::Unreachable { .. });
+    }
+}
+
+async fn await_rival(client: &Client) {
+    eventually_async("the client has seen two masters", async || {
+        let result = client.get_lock("job").try_lock().await;
+        result.is_err_and(|error| error.to_string().contains("a master too"))
+    })
+    .await;
 }
