@@ -93,6 +93,8 @@ fn a_variable_is_such_a_sign_unless_it_agrees_or_fills_a_placeholder() {
     assert_same(load(&files, &unrelated), url(EXPECTED));
     let agreeing = [("REDISSON_HOST", "localhost"), ("REDISSON_DB", "3")];
     load(&files, &agreeing).unwrap().validate().unwrap();
+    let no_file = [("application.yml", format!("{BOOT}spring.redis.redisson.file: ${{FILE:}}"))];
+    assert_refused(load(&no_file, &[("REDISSON_DB", "4")]), &[" REDISSON_DB="]);
     let other_placeholder = [("application.yml", format!("{BOOT}key: ${{REDISSON_DB_KEY}}"))];
     assert_refused(load(&other_placeholder, &[("REDISSON_DB", "4")]), &[" REDISSON_DB="]);
 

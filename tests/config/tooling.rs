@@ -92,4 +92,6 @@ fn a_variable_and_a_jvm_option_of_one_name_must_agree_where_they_are_used() {
         assert_same(with("-DHOST=a -DTZ=CET"), url("redis://a"));
         assert_refused(with("-DHOST=b"), &[":1: ", "-DHOST", "differ"]);
     }
+    let dotted = [("spring.data.redis.host", "a"), ("JAVA_OPTS", "-Dspring.data.redis.host=b")];
+    assert_refused(load(&[spring], &dotted), &["-Dspring.data.redis.host", "differ"]);
 }

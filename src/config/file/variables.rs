@@ -14,7 +14,7 @@ const MARK: char = '\u{F8FE}';
 /// options from. Earlier ones win.
 ///
 /// If a variable has the same name and another value, which of them counts depends on Redisson's version,
-/// so neither can be used. A name with a dot is no variable of a shell. The caller has supplied it, and wins.
+/// so neither can be used.
 pub(super) fn with_jvm_options(mut vars: Variables) -> Variables {
     let mut properties = Variables::new();
     for list in ["_JAVA_OPTIONS", "JAVA_OPTS", "JDK_JAVA_OPTIONS", "JAVA_TOOL_OPTIONS"] {
@@ -28,7 +28,7 @@ pub(super) fn with_jvm_options(mut vars: Variables) -> Variables {
     }
     for (name, value) in properties {
         let known = vars.entry(name.clone()).or_insert_with(|| value.clone());
-        if *known != value && !name.contains('.') {
+        if *known != value {
             *known = unset(&format!("-D{name}"));
         }
     }

@@ -82,7 +82,7 @@ fn collect(application: &Application) -> Result<Vec<Hint>> {
         }
     }
     // Redisson's own configuration may use such variables as placeholders, and we have not kept its text.
-    if !environment.has(STARTER_FILE) && !environment.has(STARTER_CONFIG) {
+    if starter_file.is_none() && matches!(environment.get(STARTER_CONFIG), Ok(None)) {
         let variables = environment.unused_variables("REDISSON");
         hints.extend(variables.into_iter().filter_map(Hint::of_variable));
     }
