@@ -75,7 +75,8 @@ impl<T: Send + 'static> Waiting<T> {
 
     /// The result, which `event` must bring about with no timer's help.
     pub async fn woken_by(self, scene: &Scene<'_>, event: impl Future) -> T {
-        self.after(scene, event, PATIENCE).await.expect("no message woke the waiter")
+        // From 4.9.0 a fair waiter in Java asks again after 30 s, whatever the lease.
+        self.after(scene, event, Duration::from_secs(20)).await.expect("no message woke the waiter")
     }
 }
 
