@@ -1,6 +1,6 @@
 //! Redisson beside us on replicated servers, Sentinel and Cluster.
 
-use std::{cell::RefCell, sync::Arc};
+use std::sync::Arc;
 
 use compat_tests::Redisson;
 use redisson_lock::PubSubMode;
@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     locks::contend,
-    support::{Kind, Side, Stage, both_ways, cluster, exclusive_kinds, fresh_name, sentinel},
+    support::{Kind, Side, Stage, both_ways, cluster, exclusive_kinds, sentinel},
     synchronizers::{SYNCHRONIZERS, let_through},
     wake_up::{hand_over, pairs},
 };
@@ -52,32 +52,38 @@ fn on_replicated_servers(version: Redisson) {
     every_kind_is_shared(&Deployment::replicated(), version);
 }
 
-/// A replica is promoted, and the master keeps the other one, which acknowledges its writes.
+/// The master crashes, and Java locks on a promoted replica. Then the former master is back, empty, and
+/// the other replica still follows it.
 fn nothing_is_granted_while_java_locks_on_a_second_master(version: Redisson) {
     let redis = Deployment::start(Topology::Replicated { replicas: 2 }, &Options::new());
-    let [master, promoted, _] = redis.nodes() else { panic!("three nodes") };
-    Stage::on(&redis, version).run(async |scene| {
+    let [former, promoted, _] = redis.nodes() else { panic!("three nodes") };
+    let mut stage = Stage::on(&redis, version);
+    if version >= Redisson::V3_21 {
+        // The promoted one has no replica to acknowledge Java's lock.
+        stage = stage.java("checkSlaves=false");
+    }
+    stage.run(async |scene| {
+        former.kill();
         promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
-        let name = RefCell::new(String::new());
-        eventually_async("Java holds a lock on the second master", async || {
-            let next = fresh_name();
-            let java = scene.java.get("lock", &next).await;
-            // Its calls can fail as it changes between the two.
-            let granted = java.start("tryLock(0, 600, SECONDS)").outcome().await;
-            let is_there = promoted.cmd(&["EXISTS", &next]).int() == 1;
-            name.replace(next);
-            is_there && granted.as_deref() == Ok("true")
+        let java = scene.in_java("lock").await;
+        // Its calls fail until it has heard of the new master.
+        eventually_async("Java holds the lock", async || {
+            java.start("tryLock(0, 600, SECONDS)").outcome().await.as_deref() == Ok("true")
         })
         .await;
-        let lock = scene.rust.get_lock(name.take());
-        eventually_async("Rust has seen the second master", async || {
+        let lock = scene.in_rust(Kind::Plain);
+        let is_busy = async || lock.try_lock().await.is_err_and(|error| error.is_busy());
+        eventually_async("Rust has found Java's hold", is_busy).await;
+
+        former.restart();
+        eventually_async("Rust has seen both masters", async || {
             let error = lock.try_lock().await.expect_err("both languages hold the lock");
-            error.to_string().contains(&format!("{} is a master too", promoted.addr()))
+            error.to_string().contains(&format!("{} is a master too", former.addr()))
         })
         .await;
 
-        promoted.cmd(&["REPLICAOF", "127.0.0.1", &master.port().to_string()]);
-        drop(scene.rust.get_lock(&scene.name).lock().await.unwrap());
+        former.cmd(&["REPLICAOF", "127.0.0.1", &promoted.port().to_string()]);
+        eventually_async("Rust is answered again", is_busy).await;
     });
 }
 
