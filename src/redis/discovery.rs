@@ -32,8 +32,8 @@ pub(super) struct Master {
     pub slots: Vec<RangeInclusive<usize>>,
     /// Whether others than itself agree that it is the master, where there are any to ask.
     pub confirmed: bool,
-    /// Only a cluster can say that it has none.
-    pub may_have_replicas: bool,
+    /// How many replicas the cluster or the sentinels list for it. Only a cluster can say that it has none.
+    pub listed_replicas: Option<u32>,
     pub identity: Identity,
     /// In a list of nodes, another one that calls itself master. Redisson then changes between the two
     /// at each scan, so a lock on either excludes nobody.
@@ -52,14 +52,7 @@ pub(super) enum Identity {
 
 impl Master {
     pub fn at(address: Address, confirmed: bool, identity: Identity) -> Self {
-        Self {
-            address,
-            slots: Vec::new(),
-            confirmed,
-            may_have_replicas: true,
-            identity,
-            rival: None,
-        }
+        Self { address, slots: Vec::new(), confirmed, listed_replicas: None, identity, rival: None }
     }
 }
 
@@ -76,6 +69,7 @@ struct Opinion<T> {
 struct SentinelView {
     master: Address,
     run_id: Option<String>,
+    replicas: Option<u32>,
     /// What it thinks of that master: only `master` if it sees no trouble.
     flags: String,
     peers: Vec<Address>,
@@ -149,7 +143,7 @@ impl Discovery {
         self.ids =
             Rc::new(opinions.iter().flat_map(|opinion| opinion.ids.iter().cloned()).collect());
         self.learned = newest.view.peers.iter().chain([&newest.from]).cloned().collect();
-        let SentinelView { master, run_id, .. } = &newest.view;
+        let SentinelView { master, run_id, replicas, .. } = &newest.view;
         // One sentinel that cannot reach the master is outvoted, but not one that acts on that.
         let objects = |view: &SentinelView| {
             view.master != *master
@@ -159,7 +153,7 @@ impl Discovery {
         let confirmed = is_majority(|view| view.flags == "master")
             && !opinions.iter().any(|opinion| objects(&opinion.view));
         let identity = run_id.clone().map_or(Identity::Any, Identity::RunId);
-        Ok(Master::at(master.clone(), confirmed, identity))
+        Ok(Master { listed_replicas: *replicas, ..Master::at(master.clone(), confirmed, identity) })
     }
 
     async fn cluster(
@@ -183,7 +177,7 @@ impl Discovery {
                 slots: shard.slots.clone(),
                 confirmed: (others.peek().is_some() || shards.len() == 1)
                     && others.all(|other| other.view.shards.contains_key(address)),
-                may_have_replicas: shard.has_replicas,
+                listed_replicas: Some(shard.replicas),
                 identity: Identity::Cluster(self.ids.clone()),
                 rival: None,
             }
@@ -310,14 +304,17 @@ async fn ask_sentinel(
         _ => None,
     }
     .ok_or_else(|| Failure::refused(from, format_args!("it knows no master {name:?}")))?;
+    // During a failover, the state is still that of the old master.
+    let is_current = address(&state).as_ref() == Some(&master);
+    let replicas = entry(&state, "num-slaves").and_then(|count| count.parse().ok());
     Ok(Opinion {
         from: from.clone(),
         ip: sentinel.ip,
         ids: items(&peers).iter().chain([&state]).filter_map(run_id).collect(),
         epoch: entry(&state, "config-epoch").and_then(|epoch| epoch.parse().ok()).unwrap_or(0),
         view: SentinelView {
-            // During a failover, the state is still that of the old master.
-            run_id: run_id(&state).filter(|_| address(&state).as_ref() == Some(&master)),
+            run_id: run_id(&state).filter(|_| is_current),
+            replicas: replicas.filter(|&count| is_current && count > 0),
             flags: entry(&state, "flags").unwrap_or_default(),
             peers: items(&peers).iter().filter_map(address).collect(),
             master,

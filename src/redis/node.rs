@@ -248,7 +248,7 @@ impl Node {
             Report::Answered { count: 0, may_have_more: false }
         });
         if let Report::Answered { may_have_more, .. } = &mut report {
-            *may_have_more &= self.master.borrow().may_have_replicas;
+            *may_have_more &= self.master.borrow().listed_replicas != Some(0);
         }
         if role.is_master {
             self.change_replicas(|replicas| replicas.reported(&report, Tick::now()));

@@ -137,10 +137,13 @@ impl Router {
     }
 
     fn start_node(&self, master: Master, is_news: bool) -> Rc<Node> {
+        let (listed, node) = (master.listed_replicas, Node::new(self.shared.clone(), master));
         if is_news {
-            tracing::info!(server = %master.address, "new master");
+            tracing::info!(server = %node.address, "new master");
+        } else {
+            // After a failover the list also has the old master, which holders cannot wait for.
+            node.change_replicas(|replicas| replicas.expect(listed.unwrap_or(0)));
         }
-        let node = Node::new(self.shared.clone(), master);
         spawn_local(pool::run(node.clone(), Route::Commands));
         spawn_local(pool::run(node.clone(), Route::Renewals));
         spawn_local(subscriber::run(node.clone()));

@@ -109,7 +109,7 @@ pub(super) struct Slots {
 #[derive(Default)]
 pub(super) struct Shard {
     pub slots: Vec<RangeInclusive<usize>>,
-    pub has_replicas: bool,
+    pub replicas: u32,
 }
 
 impl Slots {
@@ -135,7 +135,7 @@ impl Slots {
                 cluster.ids.extend(nodes.iter().filter_map(|node| text(items(node).get(2)?)));
                 let shard = cluster.shards.entry(master).or_default();
                 shard.slots.push(first..=last);
-                shard.has_replicas |= nodes.len() > 1;
+                shard.replicas = shard.replicas.max(nodes.len() as u32 - 1);
             }
         }
         Ok(cluster)

@@ -50,6 +50,8 @@ pub(crate) struct Replicas {
     /// It takes effect, or is dropped, with the next look.
     shortfall: Option<Shortfall>,
     had_replicas: bool,
+    /// How many others say that it has.
+    expected: u32,
     /// A replica has caught up if it has this offset: the master's at the last report.
     caught_up_at: u64,
     blind_rejoin_at: Tick,
@@ -82,6 +84,12 @@ impl Replicas {
     /// Whether it will grant alone after a few more reports and looks.
     pub fn is_confirming_master(&self) -> bool {
         matches!(self.set, Set::Emptied { master_since: Some(_) })
+    }
+
+    /// Others list `count` replicas. One that the first report lacks counts as missing, since it may
+    /// have been promoted just before the client started.
+    pub fn expect(&mut self, count: u32) {
+        self.expected = count;
     }
 
     /// Another server is at the address now, so the offsets seen so far mean nothing.
@@ -172,6 +180,7 @@ impl Replicas {
 
     fn add_up_to(&mut self, count: u32) {
         if count > self.in_sync().unwrap_or(0) {
+            let count = count.max(if self.set == Set::Unknown { self.expected } else { 0 });
             (self.set, self.shortfall, self.had_replicas) = (Set::InSync(count), None, true);
         }
     }

@@ -69,7 +69,8 @@ async fn counters(ours: &Client, theirs: &Client) {
     let seat = seats.acquire(1).await.unwrap();
     assert_timed_out(theirs.get_semaphore("app:seats").try_acquire_for(1, secs(1)).await);
     seat.release().await.unwrap();
-    assert_eq!(seats.drain_permits().await.unwrap(), 1);
+    // The last request of the wait that timed out may take the permit, and then gives it back.
+    eventually_async("it is drained", async || seats.drain_permits().await.unwrap() == 1).await;
     assert!(seats.delete().await.unwrap());
 
     let slots = ours.get_permit_expirable_semaphore("app:slots");

@@ -33,10 +33,9 @@ async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_t
     assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
 }
 
-/// The same before the client's first count, which then finds a master without replicas.
-#[tokio::test]
-async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
-    let redis = Deployment::sentinel();
+/// The same before the client's first count, which then finds one replica too few.
+async fn a_replica_is_promoted_before_the_first_count(replicas: usize) {
+    let redis = Deployment::start(Topology::Sentinel { replicas }, &Options::new());
     let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));
     let promoted = redis.replicas_of("")[0];
     let count = relay.on_request(&["INFO", "replication"], Fault::HoldRequest);
@@ -48,11 +47,32 @@ async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
         eventually_async("it counts the replicas after a look", async || count.is_sprung()).await;
         redis.sentinels().iter().for_each(|sentinel| relay.silence(sentinel));
         promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
-        eventually("the master has none left", || master.info("connected_slaves").unwrap() == "0");
+        let left = Some((replicas - 1).to_string());
+        eventually("the master has lost it", || master.info("connected_slaves") == left);
         count.deliver();
     };
     let (result, ()) = tokio::join!(locking, failing_over);
     assert!(result.is_err(), "granted on a master that may have been replaced");
+}
+
+#[tokio::test]
+async fn a_master_grants_alone_only_if_it_is_confirmed_after_its_first_count() {
+    a_replica_is_promoted_before_the_first_count(1).await;
+}
+
+#[tokio::test]
+async fn a_new_client_awaits_a_replica_that_it_has_never_seen() {
+    a_replica_is_promoted_before_the_first_count(2).await;
+}
+
+#[tokio::test]
+async fn a_new_client_does_without_a_dead_replica_once_the_master_is_confirmed() {
+    for topology in [Topology::Sentinel { replicas: 2 }, Topology::Cluster { replicas: 2 }] {
+        let redis = Deployment::start(topology, &Options::new().failure_timeout(secs(600)));
+        redis.replicas_of("job")[0].kill();
+        let client = connect(&redis.url()).await;
+        drop(await_grant(&client, "{job}").await);
+    }
 }
 
 /// The shard fails over twice while the client is idle. Its first master has heard only of the second.
