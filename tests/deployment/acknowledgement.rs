@@ -44,7 +44,17 @@ async fn an_unacknowledged_grant_is_undone(redis: &Deployment, config: redisson_
     eventually_async("the permits are back", all_back).await;
 
     replica.resume();
-    let _guard = client.get_lock(SHARD).try_lock_for(secs(20)).await.unwrap();
+    // The master may have begun to grant alone meanwhile.
+    let master = redis.master_of(SHARD);
+    eventually_async("the replica is awaited again", async || {
+        let waits = master.calls("wait");
+        let result = client.get_lock("again{shard}").run(async |_| ()).await;
+        result.is_ok() && master.calls("wait") > waits
+    })
+    .await;
+    let guard = client.get_lock(SHARD).try_lock_for(secs(20)).await.unwrap();
+    assert!(replica.keys().contains(&SHARD.to_owned()));
+    guard.unlock().await.unwrap();
     assert!(all_back().await);
 }
 

@@ -70,7 +70,13 @@ async fn counters(ours: &Client, theirs: &Client) {
     assert_timed_out(theirs.get_semaphore("app:seats").try_acquire_for(1, secs(1)).await);
     seat.release().await.unwrap();
     // The last request of the wait that timed out may take the permit, and then gives it back.
-    eventually_async("it is drained", async || seats.drain_permits().await.unwrap() == 1).await;
+    let mut drained = 0;
+    eventually_async("it is drained", async || {
+        drained = seats.drain_permits().await.unwrap();
+        drained != 0
+    })
+    .await;
+    assert_eq!(drained, 1);
     assert!(seats.delete().await.unwrap());
 
     let slots = ours.get_permit_expirable_semaphore("app:slots");

@@ -78,7 +78,7 @@ async fn a_stalled_server_does_not_stretch_a_deadline_and_its_late_grant_is_undo
         tokio::join!(locks, seats.try_acquire_for(2, wait), slots.try_acquire_for(2, wait));
     assert_fails!(seat, Error::Unreachable { .. }, "seats");
     assert_fails!(slot, Error::Unreachable { .. }, "slots");
-    assert!(start.elapsed() < secs(10), "{:?}", start.elapsed());
+    assert!(start.elapsed() < wait + ms(2500), "{:?}", start.elapsed());
     let stalled = || server.info("blocked_clients").unwrap().parse::<usize>().unwrap();
     eventually_async("every request has reached the server", async || {
         stalled() >= clients.len() + 2

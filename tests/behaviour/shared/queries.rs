@@ -44,8 +44,11 @@ fn a_forced_unlock_ends_every_entry_and_lets_a_waiter_in() {
         case.until_waiting().await;
         let evicted = case.lock().evict().await.unwrap();
         // Each member of a RedLock has its own owner, and one that answers late is not reported.
-        let owner = if case.kind == Kind::Red { case.client.id() } else { guard.owner() };
-        assert!(evicted.iter().any(|holder| holder.owner.starts_with(owner)), "{evicted:?}");
+        let is_ours = |owner: &str| match case.kind {
+            Kind::Red => owner.starts_with(case.client.id()),
+            _ => owner == guard.owner(),
+        };
+        assert!(evicted.iter().any(|holder| is_ours(&holder.owner)), "{evicted:?}");
         waiter.await.unwrap().unwrap().release().await.unwrap();
         fails!(guard.unlock().await, Lost);
     });
