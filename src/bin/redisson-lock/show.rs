@@ -187,8 +187,8 @@ pub fn table(views: &[View]) -> io::Result<()> {
 /// Whether a terminal would obey it or hide it: controls, direction marks and the like.
 fn is_unprintable(c: char) -> bool {
     // `escape_debug` also escapes accents and vowel signs, which are part of ordinary words.
-    let is_mark = c.general_category_group() == GeneralCategoryGroup::Mark;
-    if c.is_ascii() { c.is_ascii_control() } else { c.escape_debug().len() > 1 && !is_mark }
+    let is_mark = || c.general_category_group() == GeneralCategoryGroup::Mark;
+    if c.is_ascii() { c.is_ascii_control() } else { c.escape_debug().len() > 1 && !is_mark() }
 }
 
 fn escaping(text: &str, escape: impl Fn(char) -> String) -> String {
