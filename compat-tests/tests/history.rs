@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use parking_lot::Mutex;
+
 const REPLICATION_FAULTS: [&str; 7] = [
     "Failover\n",
     "PartitionOfReplica",
@@ -15,6 +17,9 @@ const REPLICATION_FAULTS: [&str; 7] = [
 /// Runs the checker, and returns its report if it exits with `code`.
 #[track_caller]
 fn history(arguments: &str, code: i32) -> String {
+    // One run keeps two processors busy. Beside others, its JVM cannot connect within its time-outs.
+    static RUNNING: Mutex<()> = Mutex::new(());
+    let _alone = RUNNING.lock();
     let mut command = Command::new(env!("CARGO_BIN_EXE_history"));
     let output = command.args(arguments.split(' ')).output().expect("run the checker");
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

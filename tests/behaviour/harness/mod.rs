@@ -57,17 +57,6 @@ pub fn assert_mentions(message: &str, words: &[&str]) {
     }
 }
 
-/// Asserts that a reaction comes from a message: the timers behind the messages take 750 ms or more.
-/// `round` gives one reaction time, and the median rules, since a busy machine may delay any one.
-pub async fn assert_prompt(mut round: impl AsyncFnMut() -> Duration) {
-    let mut times = Vec::new();
-    for _ in 0..5 {
-        times.push(round().await);
-    }
-    times.sort();
-    assert!(times[2] < ms(500), "the reactions took {times:?}");
-}
-
 pub async fn timed<T>(future: impl Future<Output = T>) -> (T, Duration) {
     let start = Instant::now();
     (future.await, start.elapsed())

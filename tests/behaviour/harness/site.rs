@@ -9,7 +9,7 @@ use std::{
 };
 
 use redisson_lock::{Client, Config};
-use rustix::process::{Resource, Rlimit, getrlimit, nice, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use testkit::{Deployment, PATIENCE, Raw, Reply};
 use tokio::runtime::Runtime;
 
@@ -44,13 +44,10 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(venue: usize, watchdog: Duration) -> Self {
+    pub fn new(venue: usize, settings: impl Fn(Config) -> Config) -> Self {
         static SITES: AtomicU32 = AtomicU32::new(0);
         let Venue { redis, access, config } = STARTED[venue].get_or_init(VENUES[venue].1);
-        // The cases have up to a hundred busy threads. With an equal share of the processors, the server
-        // for TLS falls behind by more than a lease. Threads that start from here on inherit this.
-        nice(10).expect("any process may lower its priority");
-        let (config, runtime) = (config.clone().with_watchdog_timeout(watchdog), runtime());
+        let (config, runtime) = (settings(config.clone()), runtime());
         let connect = |_| runtime.block_on(Client::with_config(config.clone())).unwrap();
         Self {
             prefix: format!("test-{}.", SITES.fetch_add(1, Relaxed)),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::future::LocalBoxFuture;
+use redisson_lock::Config;
 use testkit::PATIENCE;
 
 use super::{
@@ -21,6 +22,7 @@ pub struct Suite {
     kinds: Vec<Kind>,
     venues: usize,
     watchdog: Duration,
+    rechecks: bool,
     own_clients: bool,
     heavy: bool,
     losses: bool,
@@ -34,6 +36,7 @@ impl Suite {
             kinds,
             venues: VENUES.len(),
             watchdog: LONG,
+            rechecks: true,
             own_clients: false,
             heavy: false,
             losses: false,
@@ -66,6 +69,11 @@ impl Suite {
         Self { watchdog, ..self }
     }
 
+    /// Waiters and holders never ask again by their timers, so a test hangs if a message is missed.
+    pub fn without_rechecks(self) -> Self {
+        Self { rechecks: false, ..self }
+    }
+
     /// Gives each case a runtime and a first client that it may block, close or inspect.
     pub fn with_own_clients(self) -> Self {
         Self { own_clients: true, ..self }
@@ -91,13 +99,18 @@ impl Suite {
         let _sharing = (!self.heavy).then(|| PROCESSORS.blocking_read());
         let venues = VENUES[..self.venues].iter().enumerate();
         side_by_side(venues.map(|(index, (label, _))| (label.to_string(), index)), &|index| {
-            let (site, turn) = (Site::new(index, self.watchdog), Mutex::new(()));
+            let (site, turn) = (Site::new(index, |config| self.configure(config)), Mutex::new(()));
             side_by_side(self.kinds.iter().map(|&kind| (format!("{kind:?}"), kind)), &|kind| {
                 let _turn = self.heavy.then(|| turn.lock().unwrap_or_else(PoisonError::into_inner));
                 self.case(&site, kind, test);
             });
             site.assert_nothing_left(self.losses);
         });
+    }
+
+    fn configure(&self, config: Config) -> Config {
+        let config = config.with_watchdog_timeout(self.watchdog);
+        if self.rechecks { config } else { config.with_recheck_interval(LONG) }
     }
 
     fn case(&self, site: &Site, kind: Kind, test: Body<'_>) {

@@ -11,8 +11,7 @@ use testkit::eventually_async;
 use tokio::task::JoinSet;
 
 use crate::harness::{
-    BRIEF, Case, Kind, LEASE, LONG, Room, Subject, Suite, assert_mentions, assert_prompt, fails,
-    ms, timed,
+    BRIEF, Case, Kind, LEASE, LONG, Room, Subject, Suite, assert_mentions, fails, ms,
 };
 
 fn sides(case: &Case, client: &Client) -> (Lock, Lock) {
@@ -56,21 +55,16 @@ fn a_writers_release_lets_all_waiting_readers_in_together() {
 
 #[test]
 fn a_downgrade_wakes_readers_and_keeps_writers_out() {
-    Suite::only(Kind::Read).run(async |case| {
-        assert_prompt(async || {
-            let (read, write) = owned_sides(case);
-            let (writer, reader) = (write.lock().await.unwrap(), read.try_lock().await.unwrap());
-            let waiter = Subject::Lock(sides(case, &case.other).0).spawn_waiter();
-            case.until_waiting().await;
-            assert!(!waiter.is_finished());
-            writer.unlock().await.unwrap();
-            let (joined, reaction) = timed(waiter).await;
-            joined.unwrap().unwrap().release().await.unwrap();
-            case.assert_taken().await;
-            reader.unlock().await.unwrap();
-            reaction
-        })
-        .await;
+    Suite::only(Kind::Read).without_rechecks().run(async |case| {
+        let (read, write) = owned_sides(case);
+        let (writer, reader) = (write.lock().await.unwrap(), read.try_lock().await.unwrap());
+        let waiter = Subject::Lock(sides(case, &case.other).0).spawn_waiter();
+        case.until_waiting().await;
+        assert!(!waiter.is_finished());
+        writer.unlock().await.unwrap();
+        waiter.await.unwrap().unwrap().release().await.unwrap();
+        case.assert_taken().await;
+        reader.unlock().await.unwrap();
     });
 }
 

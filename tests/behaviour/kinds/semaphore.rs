@@ -6,9 +6,7 @@ use futures_util::{future::try_join_all, poll};
 use redisson_lock::{Result, Semaphore};
 use testkit::eventually_async;
 
-use crate::harness::{
-    BRIEF, Case, LONG, Room, Suite, assert_mentions, assert_prompt, fails, ms, timed,
-};
+use crate::harness::{BRIEF, Case, LONG, Room, Suite, assert_mentions, fails, ms};
 
 async fn with_permits(case: &Case<'_>, permits: u32) -> [Semaphore; 2] {
     let both = [&case.client, &case.other].map(|client| client.get_semaphore(&case.name));
@@ -76,19 +74,15 @@ fn no_more_get_in_than_there_are_permits() {
 
 #[test]
 fn one_release_wakes_as_many_waiters_as_it_has_permits() {
-    Suite::topologies().run(async |case| {
+    Suite::topologies().without_rechecks().run(async |case| {
         let [ours, theirs] = with_permits(case, 0).await;
-        assert_prompt(async || {
-            let waiters = try_join_all([1, 2, 1, 3].map(|permits| ours.acquire(permits)));
-            let release = async {
-                case.until_waiting().await;
-                theirs.release(7).await
-            };
-            let (result, reaction) = timed(async { tokio::try_join!(waiters, release) }).await;
-            result.unwrap().0.into_iter().for_each(|permit| permit.forget());
-            reaction
-        })
-        .await;
+        let waiters = try_join_all([1, 2, 1, 3].map(|permits| ours.acquire(permits)));
+        let release = async {
+            case.until_waiting().await;
+            theirs.release(7).await
+        };
+        let (permits, ()) = tokio::try_join!(waiters, release).unwrap();
+        permits.into_iter().for_each(|permit| permit.forget());
         finish(&ours, 0).await;
     });
 }

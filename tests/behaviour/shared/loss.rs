@@ -6,42 +6,41 @@ use redisson_lock::{Hold, Owner};
 use testkit::eventually_async;
 use tokio::time::sleep;
 
-use crate::harness::{
-    Case, Kind, LEASE, LONG, Suite, assert_mentions, assert_prompt, fails, ms, timed,
-};
+use crate::harness::{Case, Kind, LEASE, LONG, Suite, assert_mentions, fails, ms};
 
 async fn force_from_elsewhere(case: &Case<'_>) {
     assert!(case.kind.lock(&case.other, &case.name).force_unlock().await.unwrap());
 }
 
+/// Whether a holder has no channel that is about it alone, and so asks at each recheck.
+fn holder_asks(kind: Kind) -> bool {
+    kind.polls() || kind.is_fair() || kind == Kind::Group
+}
+
+async fn force_while_the_holder_awaits_its_loss(case: &Case<'_>) {
+    let guard = case.lock().lock().await.unwrap();
+    let hold = guard.clone();
+    let lost = tokio::spawn(async move { hold.lost().await });
+    if !holder_asks(case.kind) {
+        case.until_waiting().await;
+    }
+    assert!(!lost.is_finished());
+    force_from_elsewhere(case).await;
+    assert_mentions(&lost.await.unwrap().to_string(), &[&case.name, "forced"]);
+    assert!(!guard.is_valid());
+    fails!(guard.unlock().await, Lost);
+}
+
 #[test]
-fn a_forced_unlock_reaches_a_holder_that_awaits_its_loss() {
-    Suite::locks().with_losses().run(async |case| {
-        // These have no channel for their holder alone, who asks every second instead.
-        let asks = case.kind.polls() || case.kind.is_fair() || case.kind == Kind::Group;
-        let round = async || {
-            let guard = case.lock().lock().await.unwrap();
-            let hold = guard.clone();
-            let lost = tokio::spawn(async move { hold.lost().await });
-            if asks {
-                sleep(ms(200)).await;
-            } else {
-                case.until_waiting().await;
-            }
-            assert!(!lost.is_finished());
-            force_from_elsewhere(case).await;
-            let (error, reaction) = timed(lost).await;
-            assert_mentions(&error.unwrap().to_string(), &[&case.name, "forced"]);
-            assert!(!guard.is_valid());
-            fails!(guard.unlock().await, Lost);
-            reaction
-        };
-        if asks {
-            round().await;
-        } else {
-            assert_prompt(round).await;
-        }
-    });
+fn a_forced_unlock_reaches_a_holder_by_its_message() {
+    let suite = Suite::over(|kind| kind.is_lock() && !holder_asks(kind)).without_rechecks();
+    suite.with_losses().run(force_while_the_holder_awaits_its_loss);
+}
+
+#[test]
+fn a_forced_unlock_reaches_a_holder_without_a_channel_by_a_recheck() {
+    let suite = Suite::over(|kind| kind.is_lock() && holder_asks(kind));
+    suite.with_losses().run(force_while_the_holder_awaits_its_loss);
 }
 
 #[test]

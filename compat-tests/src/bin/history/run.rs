@@ -94,8 +94,10 @@ pub fn run(setup: Setup, seed: u64, options: &Options) -> Result<History> {
             format!("rust {number}"),
         )?);
     }
-    let ready = || workers.iter().all(|worker| worker.stage() == Stage::Ready);
-    ensure!(wait_for(PATIENCE * 4, ready), "a worker got no locks before the faults began");
+    for worker in &workers {
+        let is_ready = wait_for(PATIENCE * 4, || worker.stage() == Stage::Ready);
+        ensure!(is_ready, "{} got no locks before the faults began", worker.label);
+    }
 
     let names = names(options.names);
     let end = Instant::now() + Duration::from_secs(options.seconds.into());
