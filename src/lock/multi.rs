@@ -1,12 +1,14 @@
 //! The members of a lock, and how several are taken together.
 //!
 //! It waits for one member, and then tries the others. If one of those is busy, it gives all back and
-//! waits for that one. It never waits for long while it holds a member, so no order of members, in Rust or
-//! in Java, can deadlock with it.
+//! waits for that one. Members that always have waiters are never free together, so from its third round it
+//! keeps those before the busy one. All Rust callers sort the members alike, and so cannot wait for each
+//! other in a circle. Java's may, so that wait has a time limit.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use smallvec::SmallVec;
 
 use super::{
@@ -25,11 +27,16 @@ use crate::{
 
 /// How long a majority lock waits for one member before it looks at the others again.
 const MEMBER_WAIT: Duration = Duration::from_millis(500);
+/// How long a multi-lock waits for one member while it keeps others. It doubles each time that it runs out.
+const KEEPING_WAIT: Duration = Duration::from_millis(20);
 /// How long the other members are waited for once the outcome is clear.
 const STRAGGLERS: Duration = Duration::from_millis(50);
 
 /// The state of the owner that takes each member; `None` for a new owner.
 pub(super) type OwnerStates = SmallVec<Option<Arc<OwnerState>>, 1>;
+
+/// The members that a caller has so far, by their index.
+type Taken = BTreeMap<usize, OwnedEntry>;
 
 /// One lock, with the handle's settings.
 #[derive(Clone)]
@@ -196,21 +203,28 @@ impl Members {
         };
         let mut awaited = self.list.iter().position(|member| needs_all || is_in_use(member));
         let (mut outage_from, mut answered, mut round) = (Tick::now(), None, 0u32);
+        let (mut taken, mut timeouts) = (Taken::new(), 0);
         loop {
-            let (mut entries, mut rest) =
-                (Entries { list: SmallVec::new(), needed: self.needed }, self.candidates(owners));
+            let mut rest = self.candidates(owners);
             let candidates = rest.len();
             if let Some(index) = awaited.filter(|index| rest.contains(index)) {
-                let deadline = if needs_all {
-                    wait.deadline
+                let limit = if !needs_all {
+                    MEMBER_WAIT
+                } else if taken.is_empty() {
+                    Duration::MAX
                 } else {
-                    wait.deadline.min(Tick::now() + MEMBER_WAIT)
+                    backoff(KEEPING_WAIT, Duration::MAX, timeouts)
                 };
+                let deadline = wait.deadline.min(Tick::now() + limit);
                 match self.list[index].acquire(&owners[index], Wait { deadline, ..wait }).await {
                     Ok(entry) => {
                         outage_from = Tick::now();
-                        entries.list.push(entry);
-                        rest.retain(|&other| other != index);
+                        taken.insert(index, entry);
+                    }
+                    Err(_) if !taken.is_empty() && Tick::now() < wait.deadline => {
+                        give_back(&mut taken, 0);
+                        timeouts += 1;
+                        continue;
                     }
                     Err(error) if needs_all => return Err(error),
                     Err(_) => {}
@@ -220,17 +234,16 @@ impl Members {
                     wait.warn_at = Tick::NEVER;
                 }
             }
-            let errors = self
-                .take_the_rest(&mut entries, &rest, owners, wait, if needs_all { round } else { 0 })
-                .await?;
-            if entries.list.iter().filter(|(entry, _)| entry.held.is_valid()).count() >= self.needed
-            {
-                return Ok(entries);
+            rest.retain(|index| !taken.contains_key(index));
+            let errors = self.try_the_rest(&mut taken, &rest, owners, wait).await?;
+            if taken.values().filter(|(entry, _)| entry.held.is_valid()).count() >= self.needed {
+                return Ok(Entries { list: taken.into_values().collect(), needed: self.needed });
             }
-            drop(entries);
             let (busy, mut faults): (Vec<_>, Vec<_>) =
                 errors.into_iter().partition(|(_, error)| matches!(error, Error::Busy { .. }));
             awaited = busy.first().map(|&(index, _)| index);
+            let keeps = needs_all && round > 0 && faults.is_empty();
+            give_back(&mut taken, awaited.filter(|_| keeps).unwrap_or(0));
             let (now, mut error) = (Tick::now(), Error::Busy { name: self.name.to_string() });
             if candidates - faults.len() >= self.needed {
                 (outage_from, answered) = (now, Some(now));
@@ -250,7 +263,7 @@ impl Members {
                 return Err(error);
             }
             // Two callers that each got some members would otherwise collide again.
-            if round > 0 {
+            if round > 0 && taken.is_empty() {
                 let pause = backoff(Duration::from_millis(1), Duration::from_millis(16), round - 1);
                 context
                     .timers
@@ -273,34 +286,30 @@ impl Members {
         if held.len() >= self.needed { held } else { all.collect() }
     }
 
-    /// Asks for the `rest` of the members at once, and adds those that it gets to `entries`. Returns the errors.
-    ///
-    /// A member that always has waiters is never free for a try. So after two rounds in vain it waits for the
-    /// rest too, for a time that doubles with each round.
-    async fn take_the_rest(
+    /// Tries the `rest` of the members at once, and adds those that it gets to `taken`. Returns the errors.
+    async fn try_the_rest(
         &self,
-        entries: &mut Entries,
+        taken: &mut Taken,
         rest: &[usize],
         owners: &OwnerStates,
         wait: Wait,
-        round: u32,
     ) -> Result<Vec<(usize, Error)>> {
-        let patience = round
-            .checked_sub(2)
-            .map(|rounds| backoff(Duration::from_millis(20), Duration::MAX, rounds));
         let mut calls = Vec::new();
         for &index in rest {
             let (member, context) = (&self.list[index], &self.list[index].handle.resource.context);
-            let deadline = match patience {
-                Some(patience) => wait.deadline.min(Tick::now() + patience),
-                None => wait.for_request(&context.config).min(context.response_deadline()),
-            };
-            let wait = Wait { deadline, waits: patience.is_some(), warn_at: Tick::NEVER, ..wait };
-            calls.push(member.acquire(&owners[index], wait));
+            let deadline = wait.for_request(&context.config).min(context.response_deadline());
+            let wait = Wait { deadline, waits: false, warn_at: Tick::NEVER, ..wait };
+            calls.push(member.acquire(&owners[index], wait).map_ok(move |entry| (index, entry)));
         }
-        let needed = self.needed - entries.list.len();
-        let (taken, errors) = gather(self.context()?, calls.into_iter(), needed, STRAGGLERS).await;
-        entries.list.extend(taken);
+        let needed = self.needed - taken.len();
+        let (entries, errors) =
+            gather(self.context()?, calls.into_iter(), needed, STRAGGLERS).await;
+        taken.extend(entries);
         Ok(errors.into_iter().map(|(at, error)| (rest[at], error)).collect())
     }
+}
+
+/// Releases the members from index `first` on. The last goes first, as in [`Entries`].
+fn give_back(taken: &mut Taken, first: usize) {
+    taken.split_off(&first).into_values().rev().for_each(drop);
 }

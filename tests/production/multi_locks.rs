@@ -4,10 +4,10 @@ use std::sync::Barrier;
 
 use futures_util::future::join_all;
 use redisson_lock::{Client, Error};
-use testkit::{Deployment, PATIENCE};
+use testkit::{Deployment, PATIENCE, eventually_async};
 use tokio::runtime::Handle;
 
-use crate::rig::{config, connect, connect_with, keys_of, meanwhile, ms, secs};
+use crate::rig::{config, connect, connect_with, keys_of, meanwhile, ms, secs, soon};
 use crate::setup::{link_to, within_seconds};
 
 /// A thread for each client tries the same free multi-lock at the same moment, round after round.
@@ -74,6 +74,29 @@ async fn a_multi_lock_of_fair_locks_that_always_have_waiters_gets_its_turn() {
         _ = contending => unreachable!("they contend for ever"),
         () = taking => {}
     }
+}
+
+/// If callers waited for one member while they held a later one, the heads of the two queues would keep
+/// waiting for each other, for longer each time.
+#[tokio::test]
+async fn callers_that_wait_for_different_members_all_get_through() {
+    const CALLERS: usize = 24;
+    let redis = Deployment::single();
+    let relay = link_to(&redis, ms(1));
+    let (client, other) = (connect(&relay.url()).await, connect(&relay.url()).await);
+    let both = client.get_multi_lock(["a", "b"].map(|name| client.get_fair_lock(name)));
+    let (mut callers, mut guards) = (tokio::task::JoinSet::new(), Vec::new());
+    for name in ["b", "a"] {
+        guards.push(other.get_fair_lock(name).lock().await.unwrap());
+        for both in vec![both.clone(); CALLERS] {
+            callers.spawn(async move { both.run(|_| tokio::time::sleep(ms(1))).await.unwrap() });
+        }
+        let queue = format!("redisson_lock_queue:{{{name}}}");
+        let is_full = async || redis.cmd("", &["LLEN", &queue]).int() == CALLERS as i64;
+        eventually_async("they wait for that member", is_full).await;
+    }
+    drop(guards);
+    soon("all have had the lock", callers.join_all()).await;
 }
 
 #[tokio::test]
