@@ -32,7 +32,7 @@ pub(super) struct Master {
     pub slots: Vec<RangeInclusive<usize>>,
     /// Whether others than itself agree that it is the master, where there are any to ask.
     pub confirmed: bool,
-    /// How many replicas the cluster or the sentinels list for it. Only a cluster can say that it has none.
+    /// How many live replicas the cluster or the sentinels list for it. Only a cluster can say that it has none.
     pub listed_replicas: Option<u32>,
     pub identity: Identity,
     /// In a list of nodes, another one that calls itself master. Redisson then changes between the two
@@ -80,6 +80,8 @@ pub(super) struct Discovery {
     /// Set when the configured addresses turn out to lead to another deployment. The monitor clears it as it
     /// gives the router that deployment's masters.
     pub has_moved: bool,
+    /// Whether some sentinel did not answer at the last look.
+    pub lacks_a_sentinel: bool,
     ids: Rc<HashSet<String>>,
     /// The sentinels or cluster nodes that the deployment tells of.
     pub learned: BTreeSet<Address>,
@@ -133,13 +135,15 @@ impl Discovery {
         let newest = &opinions[0];
         // One sentinel can be known by two names: the configured one, and the one that its peers use.
         let learned = self.learned.clone();
-        let is_majority = |counts: fn(&SentinelView) -> bool| {
+        let votes = |counts: fn(&SentinelView) -> bool| {
             let voters = opinions.iter().filter(|opinion| counts(&opinion.view));
             let of_seeds = voters.clone().filter(|voter| seeds.contains(&voter.from)).count();
             let of_learned = voters.filter(|voter| learned.contains(&voter.from)).count();
-            of_seeds.max(of_learned) * 2 > seeds.len().max(newest.view.peers.len() + 1)
+            of_seeds.max(of_learned)
         };
-        self.advance(newest.epoch, is_majority(|_| true))?;
+        let (answered, all) = (votes(|_| true), seeds.len().max(newest.view.peers.len() + 1));
+        self.advance(newest.epoch, answered * 2 > all)?;
+        self.lacks_a_sentinel = answered < all;
         self.ids =
             Rc::new(opinions.iter().flat_map(|opinion| opinion.ids.iter().cloned()).collect());
         self.learned = newest.view.peers.iter().chain([&newest.from]).cloned().collect();
@@ -150,7 +154,7 @@ impl Discovery {
                 || view.flags.contains("o_down")
                 || view.flags.contains("failover")
         };
-        let confirmed = is_majority(|view| view.flags == "master")
+        let confirmed = votes(|view| view.flags == "master") * 2 > all
             && !opinions.iter().any(|opinion| objects(&opinion.view));
         let identity = run_id.clone().map_or(Identity::Any, Identity::RunId);
         Ok(Master { listed_replicas: *replicas, ..Master::at(master.clone(), confirmed, identity) })
@@ -295,6 +299,7 @@ async fn ask_sentinel(
         |what| sentinel.ask("SENTINEL", [what, name], contacts.connector.monitoring_timeout());
     let (state, current) = (ask("MASTER").await?, ask("GET-MASTER-ADDR-BY-NAME").await?);
     let peers = ask("SENTINELS").await.unwrap_or(Frame::Null);
+    let replicas = ask("REPLICAS").await.unwrap_or(Frame::Null);
     let address = |server: &Frame| {
         announced(config, &entry(server, "ip")?, entry(server, "port")?.parse().ok()?, from)
     };
@@ -306,7 +311,12 @@ async fn ask_sentinel(
     .ok_or_else(|| Failure::refused(from, format_args!("it knows no master {name:?}")))?;
     // During a failover, the state is still that of the old master.
     let is_current = address(&state).as_ref() == Some(&master);
-    let replicas = entry(&state, "num-slaves").and_then(|count| count.parse().ok());
+    // A sentinel never forgets a replica, but does not promote one that is down.
+    let is_down =
+        |replica: &&Frame| entry(replica, "flags").is_some_and(|it| it.contains("s_down"));
+    let down = items(&replicas).iter().filter(is_down).count() as u32;
+    let replicas =
+        entry(&state, "num-slaves").and_then(|all| all.parse::<u32>().ok()?.checked_sub(down));
     Ok(Opinion {
         from: from.clone(),
         ip: sentinel.ip,

@@ -16,7 +16,10 @@ use super::{
     node::{Node, Status},
     router::Router,
 };
-use crate::{clock::Tick, state::Replicas};
+use crate::{
+    clock::Tick,
+    state::{CONFIRM_MASTER_FOR, Replicas},
+};
 
 /// The least time between two looks.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -86,7 +89,15 @@ impl Monitor<'_> {
     async fn look(&mut self) -> Result<(), Failure> {
         let began = Tick::now();
         self.router.shared.look_began.set(began);
-        let found = self.find_masters().await;
+        let mut found = self.find_masters().await;
+        // A sentinel that did not answer may have promoted a missing replica, as `SENTINEL FAILOVER` needs no
+        // votes. The others would hear of that soon, so they are asked again then.
+        let would_lose_a_replica =
+            |node: &Node| node.master.borrow().confirmed && node.awaits_look_after().is_some();
+        if found.is_ok() && self.discovery.lacks_a_sentinel && self.any_node(would_lose_a_replica) {
+            sleep(CONFIRM_MASTER_FOR.saturating_sub(began.elapsed())).await;
+            found = self.find_masters().await;
+        }
         if let Err(failure) = &found {
             tracing::debug!(cause = &*failure.cause, "the topology could not be checked");
             self.router.no_masters(failure);

@@ -45,6 +45,10 @@ impl NodeList {
             let socket = || format!("{ip:?} {:?}", address.port());
             seen.insert(role.replication_id.clone().unwrap_or_else(socket))
         });
+        if masters.len() > 1 && masters.iter().any(|(.., role)| role.replicas.is_err()) {
+            let cause = "the nodes do not say which is the master; allow INFO or WAIT";
+            return Err(Failure::new(Fault::Refused, cause));
+        }
 
         let is_replica = |node: &Address| replicas.iter().any(|(address, ..)| address == node);
         self.rivals

@@ -14,7 +14,7 @@ mod wait_queue;
 pub(crate) use self::{
     backoff::{backoff, jitter},
     lease::{Lease, LeaseOptions, check_lease},
-    replicas::{Replicas, Report},
+    replicas::{CONFIRM_MASTER_FOR, Replicas, Report},
     retry::{Persistence, Retry, Tombstone},
     streak::Streak,
     wait_queue::{Holding, Refusal, Ticket, WaitQueue},

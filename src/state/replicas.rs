@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::clock::Tick;
 
-/// A replica that has just been promoted is not announced at once.
-const CONFIRM_MASTER_FOR: Duration = Duration::from_millis(1500);
+/// A replica that has just been promoted is announced within this time.
+pub(crate) const CONFIRM_MASTER_FOR: Duration = Duration::from_millis(1500);
 /// Without `INFO`, a replica cannot be seen to catch up. One that left is tried again after this long.
 const BLIND_REJOIN: Duration = Duration::from_secs(10);
 
@@ -50,7 +50,7 @@ pub(crate) struct Replicas {
     /// It takes effect, or is dropped, with the next look.
     shortfall: Option<Shortfall>,
     had_replicas: bool,
-    /// How many others say that it has.
+    /// How many others say that it has, until that has been required or a look has settled it.
     expected: u32,
     /// A replica has caught up if it has this offset: the master's at the last report.
     caught_up_at: u64,
@@ -89,7 +89,7 @@ impl Replicas {
     /// Others list `count` replicas. One that the first report lacks counts as missing, since it may
     /// have been promoted just before the client started.
     pub fn expect(&mut self, count: u32) {
-        self.expected = count;
+        (self.expected, self.had_replicas) = (count, count > 0);
     }
 
     /// Another server is at the address now, so the offsets seen so far mean nothing.
@@ -156,6 +156,7 @@ impl Replicas {
                 self.set = Set::Emptied { master_since: None };
             }
         } else if let Some(Shortfall { found, .. }) = shortfall {
+            self.expected = 0;
             self.set = match self.set {
                 _ if found > 0 => Set::InSync(found),
                 Set::Unknown | Set::Alone => Set::Alone,
@@ -180,7 +181,7 @@ impl Replicas {
 
     fn add_up_to(&mut self, count: u32) {
         if count > self.in_sync().unwrap_or(0) {
-            let count = count.max(if self.set == Set::Unknown { self.expected } else { 0 });
+            let count = count.max(std::mem::take(&mut self.expected));
             (self.set, self.shortfall, self.had_replicas) = (Set::InSync(count), None, true);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use redisson_lock::{Error, PubSubMode};
+use redisson_lock::{Client, Error, PubSubMode};
 use testkit::{
     Deployment, Fault, Options, Relay, Reply, Topology, Trap, eventually, eventually_async,
 };
@@ -65,6 +65,13 @@ async fn without_wait_it_works_and_says_so_once() {
         workout::everything(&redis, config(&redis.url())).await;
         assert_eq!(warnings("WAIT"), 2, "one for each client");
     }
+}
+
+#[tokio::test]
+async fn a_list_of_nodes_that_cannot_tell_their_roles_is_refused_with_the_remedy() {
+    let options = Options::new().user("app", "secret", "~* &* +@all -info -wait");
+    let redis = Deployment::start(REPLICATED, &options);
+    assert_fails!(Client::connect(&redis.url()).await, Error::Refused { .. }, "allow INFO");
 }
 
 #[tokio::test]

@@ -1,12 +1,15 @@
 //! A master that lacks a replica may have been replaced by it. It grants without that replica only once
 //! others have confirmed that it is still the master.
 
+use std::time::Instant;
+
 use redisson_lock::{Client, Error};
 use testkit::{
-    Deployment, Fault, Options, Partition, Relay, Server, Topology, eventually, eventually_async,
+    Deployment, Fault, Options, Partition, Relay, SENTINEL_SERVICE, Server, Topology, eventually,
+    eventually_async,
 };
 
-use crate::rig::{assert_fails, config, connect, connect_with, hold_as_java, secs, soon};
+use crate::rig::{assert_fails, config, connect, connect_with, hold_as_java, ms, secs, soon};
 use crate::setup::await_grant;
 
 /// The replica may have been promoted since the sentinels were asked, as when the client was paused.
@@ -33,7 +36,41 @@ async fn a_replica_that_is_gone_is_awaited_until_the_master_is_confirmed_after_t
     assert!(!matches!(result, Ok(Ok(_))), "granted on a master that may have been replaced");
 }
 
-/// The same before the client's first count, which then finds one replica too few.
+/// `SENTINEL FAILOVER` needs only the sentinel that gets it. The others hear of it a second later.
+#[tokio::test]
+async fn a_sentinel_that_does_not_answer_gets_time_to_announce_a_failover() {
+    let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
+    let (relay, promoted) = (Relay::in_front_of(&redis), redis.replicas_of("")[0]);
+    let client = connect_with(config(&relay.url()).with_replica_ack_timeout(ms(500))).await;
+    let waits = relay.watch(&["WAIT", "2"]);
+    eventually_async("both replicas are awaited", async || {
+        client.get_lock("warm").lock().await.unwrap().unlock().await.unwrap();
+        waits.is_sprung()
+    })
+    .await;
+
+    redis.sentinels()[0].kill();
+    let before = Instant::now();
+    promoted.cmd(&["REPLICAOF", "NO", "ONE"]);
+    drop(await_grant(&client, "job").await);
+    assert!(before.elapsed() >= ms(1500), "granted after {:?}", before.elapsed());
+}
+
+/// Sentinels never forget a replica, and the one that is left cannot confirm the master alone.
+#[tokio::test]
+async fn a_new_client_does_not_await_a_replica_that_the_sentinels_know_to_be_down() {
+    let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
+    let [left, others @ ..] = redis.sentinels() else { panic!("three sentinels") };
+    redis.replicas_of("")[0].kill();
+    others.iter().for_each(Server::kill);
+    eventually("the sentinel knows that it is down", || {
+        let replicas = left.cmd(&["SENTINEL", "REPLICAS", SENTINEL_SERVICE]);
+        replicas.items().iter().any(|replica| replica.map()["flags"].contains("s_down"))
+    });
+    drop(await_grant(&connect(&redis.url()).await, "job").await);
+}
+
+/// A replica is promoted before the client's first count, which then finds one replica too few.
 async fn a_replica_is_promoted_before_the_first_count(replicas: usize) {
     let redis = Deployment::start(Topology::Sentinel { replicas }, &Options::new());
     let (relay, master) = (Relay::in_front_of(&redis), redis.master_of(""));

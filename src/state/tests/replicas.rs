@@ -145,3 +145,25 @@ fn time_without_a_report_does_not_confirm_a_master() {
     round(&mut replicas, &offsets(0, &[]), true, 60_000);
     assert_eq!(replicas.required(), 1);
 }
+
+#[test]
+fn a_listed_replica_that_the_first_count_lacks_is_required_until_a_look() {
+    for report in [offsets(0, &[0]), Report::Answered { count: 1, may_have_more: true }] {
+        let mut replicas = Replicas::default();
+        replicas.expect(2);
+        round(&mut replicas, &report, false, 0);
+        assert_eq!(replicas.required(), 2, "{report:?}");
+        round(&mut replicas, &report, true, 1);
+        assert_eq!(replicas.required(), 1, "{report:?}");
+    }
+}
+
+#[test]
+fn a_master_whose_listed_replica_was_never_seen_stops_granting_alone_once_it_is_doubted() {
+    let mut replicas = Replicas::default();
+    replicas.expect(1);
+    round(&mut replicas, &offsets(0, &[]), true, 0);
+    assert_eq!(replicas.required(), 0);
+    round(&mut replicas, &offsets(0, &[]), false, 1);
+    assert_eq!(replicas.required(), 1);
+}
