@@ -2,8 +2,13 @@
 
 use std::process::Command;
 
+use parking_lot::Mutex;
+
 /// The exit code and the output.
 fn sale(args: &[&str]) -> (Option<i32>, String) {
+    // One sale has 500 Java threads. With two at once, Redisson's replies time out on a busy machine.
+    static RUNNING: Mutex<()> = Mutex::new(());
+    let _alone = RUNNING.lock();
     let output = Command::new(env!("CARGO_BIN_EXE_demo")).args(args).output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.code(), text)

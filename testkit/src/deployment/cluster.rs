@@ -1,8 +1,10 @@
 //! A cluster of three shards, and moving slots between them.
 
+use std::time::Instant;
+
 use super::replication::await_first_sync;
 use crate::server::ADMIN;
-use crate::{Deployment, Options, Reply, Server, eventually};
+use crate::{Deployment, Options, PATIENCE, Reply, Server, eventually};
 
 const SHARDS: usize = 3;
 const SLOTS: usize = 16_384;
@@ -62,16 +64,16 @@ pub(super) fn start(options: &Options, replicas: usize) -> Vec<Server> {
     nodes
 }
 
+/// An attempt lapses after five seconds, as when the voters have yet to hear of the replica. After an
+/// election that it has lost, a replica holds no other for four node time-outs, which can outlast `PATIENCE`.
 pub(super) fn hand_over(heir: &Server) {
-    let mut asked: Option<std::time::Instant> = None;
-    eventually("the replica takes over", || {
-        // An attempt lapses after five seconds, as when the voters have yet to hear of the replica.
-        if asked.is_none_or(|at| at.elapsed().as_secs() > 5) {
-            heir.try_cmd(&["CLUSTER", "FAILOVER"]);
-            asked = Some(std::time::Instant::now());
-        }
-        heir.is_master()
-    });
+    let start = Instant::now();
+    while !heir.is_master() {
+        assert!(start.elapsed() < PATIENCE * 4, "the replica does not take over");
+        heir.try_cmd(&["CLUSTER", "FAILOVER"]);
+        let asked = Instant::now();
+        eventually("the attempt ends", || heir.is_master() || asked.elapsed().as_secs() > 5);
+    }
 }
 
 fn node_id(node: &Server) -> String {

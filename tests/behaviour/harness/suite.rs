@@ -95,8 +95,10 @@ impl Suite {
     }
 
     fn run_boxed(&self, test: Body<'_>) {
-        let _alone = self.heavy.then(|| PROCESSORS.blocking_write());
-        let _sharing = (!self.heavy).then(|| PROCESSORS.blocking_read());
+        // The TLS server answers nobody while it shakes hands with dozens of new clients.
+        let is_alone = self.heavy || self.own_clients;
+        let _alone = is_alone.then(|| PROCESSORS.blocking_write());
+        let _sharing = (!is_alone).then(|| PROCESSORS.blocking_read());
         let venues = VENUES[..self.venues].iter().enumerate();
         side_by_side(venues.map(|(index, (label, _))| (label.to_string(), index)), &|index| {
             let (site, turn) = (Site::new(index, |config| self.configure(config)), Mutex::new(()));

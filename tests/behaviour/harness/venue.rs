@@ -39,7 +39,7 @@ impl Venue {
     }
 
     /// A server on IPv6. With the `tls` feature it speaks TLS and wants a client certificate.
-    /// It is no cluster, because a debug build's handshakes with each node would double the run.
+    /// It is no cluster, to spare the handshakes with each node.
     fn encrypted() -> Self {
         let options = Options::new().ipv6();
         if !cfg!(feature = "tls") {

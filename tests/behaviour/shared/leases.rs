@@ -21,7 +21,7 @@ async fn remaining(case: &Case<'_>) -> Duration {
 #[test]
 fn it_is_kept_while_every_worker_is_blocked_for_three_leases() {
     // Longer than elsewhere, since dozens of clients shake hands at once.
-    const LEASE: Duration = Duration::from_secs(5);
+    const LEASE: Duration = Duration::from_secs(8);
     Suite::over(Kind::has_lease).with_watchdog(LEASE).with_own_clients().run(async |case| {
         let taken = case.subject().take().await;
         let together = Arc::new(Barrier::new(WORKERS + 1));
