@@ -2,8 +2,8 @@
 //!
 //! It waits for one member, and then tries the others. If one of those is busy, it gives all back and
 //! waits for that one. Members that always have waiters are never free together, so from its third round it
-//! keeps those before the busy one. All Rust callers sort the members alike, and so cannot wait for each
-//! other in a circle. Java's may, so that wait has a time limit.
+//! keeps those before the busy one. Members are sorted by name and address, so callers that spell those
+//! alike cannot wait for each other in a circle. Others may, such as Java's, so that wait has a time limit.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

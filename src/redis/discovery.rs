@@ -32,7 +32,7 @@ pub(super) struct Master {
     pub slots: Vec<RangeInclusive<usize>>,
     /// Whether others than itself agree that it is the master, where there are any to ask.
     pub confirmed: bool,
-    /// How many live replicas the cluster or the sentinels list for it. Only a cluster can say that it has none.
+    /// How many replicas the cluster or the sentinels list for it. Only a cluster can say that it has none.
     pub listed_replicas: Option<u32>,
     pub identity: Identity,
     /// In a list of nodes, another one that calls itself master. Redisson then changes between the two
@@ -299,7 +299,6 @@ async fn ask_sentinel(
         |what| sentinel.ask("SENTINEL", [what, name], contacts.connector.monitoring_timeout());
     let (state, current) = (ask("MASTER").await?, ask("GET-MASTER-ADDR-BY-NAME").await?);
     let peers = ask("SENTINELS").await.unwrap_or(Frame::Null);
-    let replicas = ask("REPLICAS").await.unwrap_or(Frame::Null);
     let address = |server: &Frame| {
         announced(config, &entry(server, "ip")?, entry(server, "port")?.parse().ok()?, from)
     };
@@ -311,12 +310,8 @@ async fn ask_sentinel(
     .ok_or_else(|| Failure::refused(from, format_args!("it knows no master {name:?}")))?;
     // During a failover, the state is still that of the old master.
     let is_current = address(&state).as_ref() == Some(&master);
-    // A sentinel never forgets a replica, but does not promote one that is down.
-    let is_down =
-        |replica: &&Frame| entry(replica, "flags").is_some_and(|it| it.contains("s_down"));
-    let down = items(&replicas).iter().filter(is_down).count() as u32;
-    let replicas =
-        entry(&state, "num-slaves").and_then(|all| all.parse::<u32>().ok()?.checked_sub(down));
+    // Those that are down count too: they may have been promoted beyond a partition.
+    let replicas = entry(&state, "num-slaves").and_then(|count| count.parse().ok());
     Ok(Opinion {
         from: from.clone(),
         ip: sentinel.ip,

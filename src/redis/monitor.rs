@@ -92,9 +92,10 @@ impl Monitor<'_> {
         let mut found = self.find_masters().await;
         // A sentinel that did not answer may have promoted a missing replica, as `SENTINEL FAILOVER` needs no
         // votes. The others would hear of that soon, so they are asked again then.
-        let would_lose_a_replica =
-            |node: &Node| node.master.borrow().confirmed && node.awaits_look_after().is_some();
-        if found.is_ok() && self.discovery.lacks_a_sentinel && self.any_node(would_lose_a_replica) {
+        if found.is_ok()
+            && self.discovery.lacks_a_sentinel
+            && self.any_node(Node::is_about_to_do_without_a_replica)
+        {
             sleep(CONFIRM_MASTER_FOR.saturating_sub(began.elapsed())).await;
             found = self.find_masters().await;
         }

@@ -289,6 +289,10 @@ impl Node {
         self.replicas.borrow().is_confirming_master()
     }
 
+    pub fn is_about_to_do_without_a_replica(&self) -> bool {
+        self.master.borrow().confirmed && self.replicas.borrow().is_about_to_do_without_one()
+    }
+
     /// Changes the set of replicas that are in sync, and logs those that leave it or come back.
     pub fn change_replicas(&self, change: impl FnOnce(&mut Replicas)) {
         let count = || self.replicas.borrow().in_sync().unwrap_or(0);

@@ -45,7 +45,8 @@ impl NodeList {
             let socket = || format!("{ip:?} {:?}", address.port());
             seen.insert(role.replication_id.clone().unwrap_or_else(socket))
         });
-        if masters.len() > 1 && masters.iter().any(|(.., role)| role.replicas.is_err()) {
+        let lacks_a_role = masters.iter().any(|(.., role)| role.replicas.is_err());
+        if self.master.is_none() && masters.len() > 1 && lacks_a_role {
             let cause = "the nodes do not say which is the master; allow INFO or WAIT";
             return Err(Failure::new(Fault::Refused, cause));
         }

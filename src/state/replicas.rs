@@ -86,6 +86,13 @@ impl Replicas {
         matches!(self.set, Set::Emptied { master_since: Some(_) })
     }
 
+    /// Whether one look that confirms the master would have it grant without a replica that is missing.
+    pub fn is_about_to_do_without_one(&self) -> bool {
+        self.shortfall.is_some_and(|shortfall| {
+            shortfall.found > 0 || self.set == Set::Unknown && self.expected > 0
+        })
+    }
+
     /// Others list `count` replicas. One that the first report lacks counts as missing, since it may
     /// have been promoted just before the client started.
     pub fn expect(&mut self, count: u32) {

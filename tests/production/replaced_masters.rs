@@ -56,9 +56,9 @@ async fn a_sentinel_that_does_not_answer_gets_time_to_announce_a_failover() {
     assert!(before.elapsed() >= ms(1500), "granted after {:?}", before.elapsed());
 }
 
-/// Sentinels never forget a replica, and the one that is left cannot confirm the master alone.
+/// From this side of a partition, a replica that the other sentinels have promoted looks the same.
 #[tokio::test]
-async fn a_new_client_does_not_await_a_replica_that_the_sentinels_know_to_be_down() {
+async fn a_new_client_awaits_a_replica_that_is_down_while_most_sentinels_are_too() {
     let redis = Deployment::start(Topology::Sentinel { replicas: 2 }, &Options::new());
     let [left, others @ ..] = redis.sentinels() else { panic!("three sentinels") };
     redis.replicas_of("")[0].kill();
@@ -67,7 +67,8 @@ async fn a_new_client_does_not_await_a_replica_that_the_sentinels_know_to_be_dow
         let replicas = left.cmd(&["SENTINEL", "REPLICAS", SENTINEL_SERVICE]);
         replicas.items().iter().any(|replica| replica.map()["flags"].contains("s_down"))
     });
-    drop(await_grant(&connect(&redis.url()).await, "job").await);
+    let lock = connect(&redis.url()).await.get_lock("job");
+    assert_fails!(lock.try_lock().await, Error::Unacknowledged { .. });
 }
 
 /// A replica is promoted before the client's first count, which then finds one replica too few.

@@ -153,7 +153,9 @@ fn a_listed_replica_that_the_first_count_lacks_is_required_until_a_look() {
         replicas.expect(2);
         round(&mut replicas, &report, false, 0);
         assert_eq!(replicas.required(), 2, "{report:?}");
-        round(&mut replicas, &report, true, 1);
+        replicas.waited(2, 1, at(ms(1)));
+        assert!(replicas.is_about_to_do_without_one());
+        round(&mut replicas, &report, true, 2);
         assert_eq!(replicas.required(), 1, "{report:?}");
     }
 }
@@ -166,4 +168,14 @@ fn a_master_whose_listed_replica_was_never_seen_stops_granting_alone_once_it_is_
     assert_eq!(replicas.required(), 0);
     round(&mut replicas, &offsets(0, &[]), false, 1);
     assert_eq!(replicas.required(), 1);
+}
+
+#[test]
+fn only_a_listed_replica_is_missed_by_a_master_that_has_none() {
+    for listed in 0..2 {
+        let mut replicas = Replicas::default();
+        replicas.expect(listed);
+        replicas.reported(&offsets(0, &[]), at(ms(0)));
+        assert_eq!(replicas.is_about_to_do_without_one(), listed > 0);
+    }
 }
