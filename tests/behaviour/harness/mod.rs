@@ -21,10 +21,12 @@ pub use site::{WORKERS, census, patient_config, unless_idle};
 pub use subject::{Subject, Waiter};
 pub use suite::Suite;
 pub use testkit::Kind;
+use tokio::sync::RwLock;
 pub use warnings::warnings_about;
 
 /// Taken for writing by a test that keeps the processors busy, which would starve others' renewals.
-pub static PROCESSORS: tokio::sync::RwLock<()> = tokio::sync::RwLock::const_new(());
+/// Other tests take it for reading, two at a time, since each starts up to a hundred cases at once.
+pub static PROCESSORS: RwLock<()> = RwLock::const_with_max_readers((), 2);
 
 /// A lease that runs out within a test, and is long enough to be renewed on a busy machine.
 pub const LEASE: Duration = Duration::from_secs(2);
