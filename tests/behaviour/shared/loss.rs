@@ -21,7 +21,10 @@ async fn force_while_the_holder_awaits_its_loss(case: &Case<'_>) {
     let guard = case.lock().lock().await.unwrap();
     let hold = guard.clone();
     let lost = tokio::spawn(async move { hold.lost().await });
-    if !holder_asks(case.kind) {
+    if holder_asks(case.kind) {
+        // Nothing outside shows that it has begun to ask.
+        sleep(ms(200)).await;
+    } else {
         case.until_waiting().await;
     }
     assert!(!lost.is_finished());

@@ -94,10 +94,10 @@ pub fn run(setup: Setup, seed: u64, options: &Options) -> Result<History> {
             format!("rust {number}"),
         )?);
     }
-    for worker in &workers {
-        let is_ready = wait_for(PATIENCE * 4, || worker.stage() == Stage::Ready);
-        ensure!(is_ready, "{} got no locks before the faults began", worker.label);
-    }
+    let late = || workers.iter().filter(|worker| worker.stage() != Stage::Ready);
+    wait_for(PATIENCE * 4, || late().count() == 0);
+    let late: Vec<_> = late().map(|worker| &*worker.label).collect();
+    ensure!(late.is_empty(), "{} got no locks before the faults began", late.join(", "));
 
     let names = names(options.names);
     let end = Instant::now() + Duration::from_secs(options.seconds.into());
