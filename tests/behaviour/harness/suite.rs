@@ -69,7 +69,8 @@ impl Suite {
         Self { watchdog, ..self }
     }
 
-    /// Waiters and holders never ask again by their timers, so a test hangs if a message is missed.
+    /// Waiters and holders that listen do not ask again by their timers, so a test hangs if a message is
+    /// missed. The kinds that poll, and a RedLock's waiters, still ask.
     pub fn without_rechecks(self) -> Self {
         Self { rechecks: false, ..self }
     }
